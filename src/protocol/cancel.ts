@@ -1,0 +1,65 @@
+import { Failure } from './errors.js';
+
+type Listener = (reason: Failure) => void;
+
+/** A one-time signal. It stands in for AbortController, which costs as much to make as a message does to parse. */
+export class Cancel {
+  /** Why it fired; undefined until it has. */
+  reason: Failure | undefined = undefined;
+  // Nearly every call has one listener, and needs no set.
+  private first: Listener | undefined = undefined;
+  private rest: Set<Listener> | undefined = undefined;
+  private controller: AbortController | undefined = undefined;
+
+  /** Made on first use. */
+  get signal(): AbortSignal {
+    if (!this.controller) {
+      const controller = new AbortController();
+      this.controller = controller;
+      this.on((reason) => controller.abort(reason));
+    }
+    return this.controller.signal;
+  }
+
+  /** Calls `listener` once: when this fires, or now if it already has. */
+  on(listener: Listener): void {
+    if (this.reason) listener(this.reason);
+    else if (!this.first && !this.rest) this.first = listener;
+    else {
+      this.rest ??= new Set();
+      this.rest.add(listener);
+    }
+  }
+
+  off(listener: Listener): void {
+    if (this.first === listener) this.first = undefined;
+    else this.rest?.delete(listener);
+  }
+
+  fire(reason: Failure | string = 'Cancelled'): void {
+    if (this.reason) return;
+    const failure = typeof reason === 'string' ? new Failure('cancelled', reason, { mayHaveRun: true }) : reason;
+    this.reason = failure;
+    this.first?.(failure);
+    for (const listener of this.rest ?? []) listener(failure);
+    this.first = undefined;
+    this.rest = undefined;
+  }
+
+  /** Settles as `promise` does, or rejects when this fires. */
+  race<T>(promise: Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      this.on(reject);
+      promise.then(resolve, reject).finally(() => this.off(reject));
+    });
+  }
+
+  /** Waits, or rejects when this fires. */
+  sleep(ms: number): Promise<void> {
+    let timer: NodeJS.Timeout;
+    const elapsed = new Promise<void>((resolve) => {
+      timer = setTimeout(resolve, ms);
+    });
+    return this.race(elapsed).finally(() => clearTimeout(timer));
+  }
+}

@@ -1,0 +1,50 @@
+/** What the specification says about each method, where a relay has to know. */
+
+export const LISTEN = 'subscriptions/listen';
+export const ACKNOWLEDGED = 'notifications/subscriptions/acknowledged';
+export const CANCELLED = 'notifications/cancelled';
+export const PROGRESS = 'notifications/progress';
+export const LOG = 'notifications/message';
+export const RESOURCE_UPDATED = 'notifications/resources/updated';
+
+/** Each list that can change: its capability, its flag in a `listen` filter, and its notification. */
+export const LISTS = (['tools', 'prompts', 'resources'] as const).map((name) => ({
+  name,
+  method: `${name}/list`,
+  flag: `${name}ListChanged`,
+  changed: `notifications/${name}/list_changed`,
+}));
+
+const CATALOGS = ['server/discover', ...LISTS.map((list) => list.method), 'resources/templates/list'];
+
+/** Their modern results carry `ttlMs` and `cacheScope`. */
+export const CACHEABLE: readonly string[] = [...CATALOGS, 'resources/read'];
+
+/** Safe to send again, even if the first try may have run. */
+export const READ_ONLY: readonly string[] = [...CATALOGS, 'ping', 'tasks/get'];
+
+/** May be answered with `input_required`. */
+export const MAY_ASK: readonly string[] = ['tools/call', 'prompts/get', 'resources/read'];
+
+/** Legacy methods that 2026-07-28 removed. */
+export const REMOVED: readonly string[] = [
+  'initialize',
+  'ping',
+  'logging/setLevel',
+  'resources/subscribe',
+  'resources/unsubscribe',
+];
+
+/** Each kind of ask, and the client capability that it needs. */
+export const ASKS: ReadonlyMap<string, string> = new Map([
+  ['elicitation/create', 'elicitation'],
+  ['sampling/createMessage', 'sampling'],
+  ['roots/list', 'roots'],
+]);
+
+/** The member of `params` that names what a method acts on, and that `Mcp-Name` mirrors. */
+export function nameKey(method: string): string | undefined {
+  if (method === 'tools/call' || method === 'prompts/get') return 'name';
+  if (method === 'resources/read') return 'uri';
+  return method === 'tasks/get' || method === 'tasks/update' || method === 'tasks/cancel' ? 'taskId' : undefined;
+}
