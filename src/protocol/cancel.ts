@@ -63,3 +63,26 @@ export class Cancel {
     return this.race(elapsed).finally(() => clearTimeout(timer));
   }
 }
+
+/** Runs `work` under a Cancel that fires after `ms`, with a timeout that says what did not happen. */
+export async function within<T>(ms: number, what: string, work: (cancel: Cancel) => Promise<T>): Promise<T> {
+  const cancel = new Cancel();
+  const timer = setTimeout(() => cancel.fire(new Failure('timeout', `${what} within ${ms / 1000} s`)), ms);
+  try {
+    return await cancel.race(work(cancel));
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+/** Waits for `promise` to settle either way, but no longer than `ms`. Says whether it did. */
+export function settles(promise: Promise<unknown>, ms: number): Promise<boolean> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(resolve, ms, false);
+    const done = (): void => {
+      clearTimeout(timer);
+      resolve(true);
+    };
+    promise.then(done, done);
+  });
+}

@@ -72,6 +72,12 @@ export class Failure extends Error {
     return new Failure('internal', "Internal error; see the server's log", { mayHaveRun: true, cause: error });
   }
 
+  /** This failure, for a request that it kept from being sent. */
+  undelivered(): Failure {
+    const { kind, message, status, code, headers, cause } = this;
+    return new Failure(kind, message, { status, code, cause, ...(headers && { headers }) });
+  }
+
   toResponse(): Response {
     return errorResponse(this.code, this.message, { reason: this.kind, mayHaveRun: this.mayHaveRun });
   }

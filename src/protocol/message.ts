@@ -101,3 +101,8 @@ export function toValue(message: Message): Record<string, unknown> {
   else value.error = message.error?.value;
   return message.extra ? { ...(Json.fromMembers(message.extra).value as object), ...value } : value;
 }
+
+/** As `encode`, for one message or for the responses to a batch. */
+export function encodeAll(message: Message | Response[]): Bytes {
+  return Array.isArray(message) ? (`[${message.map(encode).join(',')}]` as Bytes) : encode(message);
+}

@@ -2,10 +2,13 @@
 
 export const LISTEN = 'subscriptions/listen';
 export const ACKNOWLEDGED = 'notifications/subscriptions/acknowledged';
+export const INITIALIZED = 'notifications/initialized';
 export const CANCELLED = 'notifications/cancelled';
 export const PROGRESS = 'notifications/progress';
 export const LOG = 'notifications/message';
 export const RESOURCE_UPDATED = 'notifications/resources/updated';
+
+export const TASKS_EXTENSION = 'io.modelcontextprotocol/tasks';
 
 /** Each list that can change: its capability, its flag in a `listen` filter, and its notification. */
 export const LISTS = (['tools', 'prompts', 'resources'] as const).map((name) => ({
@@ -47,4 +50,11 @@ export function nameKey(method: string): string | undefined {
   if (method === 'tools/call' || method === 'prompts/get') return 'name';
   if (method === 'resources/read') return 'uri';
   return method === 'tasks/get' || method === 'tasks/update' || method === 'tasks/cancel' ? 'taskId' : undefined;
+}
+
+/** The URIs whose subscribers hear of a change to `uri`: itself, and each resource that it is a part of. */
+export function subscribedAs(uri: string): string[] {
+  const uris = [uri];
+  for (const { index } of uri.matchAll(/[/?#]/g)) uris.push(uri.slice(0, index), uri.slice(0, index + 1));
+  return uris;
 }

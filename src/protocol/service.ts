@@ -127,3 +127,11 @@ export function wrap(next: Service, overrides: Partial<Service>): Service {
 export function pipe(source: Source, ...middleware: readonly Middleware[]): Source {
   return { open: (context) => middleware.reduceRight((next, layer) => layer(next, context), source.open(context)) };
 }
+
+/** What sends one request on: `Service.request`, or `Link.request`. */
+export type Send = (request: Request, call: Call) => Promise<Response>;
+
+/** The Call for a modern request of our own. */
+export function ownCall(principal: Principal, cancel: Cancel, peer: Peer = NO_PEER): Call {
+  return { principal, session: undefined, peer, cancel, headers: undefined, server: undefined };
+}

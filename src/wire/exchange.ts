@@ -34,7 +34,7 @@ export interface Exchange {
   setHeader(name: string, value: string): void;
   /** A whole response. `type` is the body's Content-Type. */
   send(status: number, type?: string, body?: Bytes): void;
-  /** Sends the status and headers now, and gives the body's sink. */
+  /** Gives the body's sink. The status and headers go out with its first bytes. */
   stream(status: number, type: string): Sink;
 }
 

@@ -43,7 +43,7 @@ export abstract class MessageLink implements Link {
 
   request(request: Request, call: Call): Promise<Response> {
     const { reason } = this.closed;
-    if (reason) return Promise.reject(new Failure(reason.kind, reason.message, { cause: reason.cause }));
+    if (reason) return Promise.reject(reason.undelivered());
     return this.calls.request(request, call);
   }
 
