@@ -1,5 +1,5 @@
+import { type Exchange, header, mediaType } from '../protocol/exchange.js';
 import { EVENT_STREAM } from '../wire/events.js';
-import { type Exchange, header, mediaType } from '../wire/exchange.js';
 
 export const JSON_TYPE = 'application/json';
 

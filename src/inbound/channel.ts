@@ -117,6 +117,7 @@ export class ClientChannel {
       principal: this.principal,
       peer: this.conversation.peer((message) => this.send(message)),
       closed: new Cancel(),
+      asking: this.conversation.asking,
     };
     this.session = session;
     this.conversation.request(request, this.origin(session), (response) => {

@@ -43,6 +43,8 @@ export class Conversation {
     return this.open > 0;
   }
 
+  readonly asking = (): boolean => this.asks.size > 0;
+
   /** The way back to a legacy client, over `send`. */
   peer(send: (message: Message) => void): Peer {
     return {

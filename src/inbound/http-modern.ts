@@ -1,10 +1,10 @@
 /** Streamable HTTP, revision 2026-07-28. */
 import { Cancel } from '../protocol/cancel.js';
 import { Code, Failure } from '../protocol/errors.js';
+import type { Exchange } from '../protocol/exchange.js';
 import { errorCode, errorResponse, type Message, type Request, type Response, withId } from '../protocol/message.js';
 import { CANCELLED, LISTEN } from '../protocol/methods.js';
 import { type Call, NO_PEER, type Peer } from '../protocol/service.js';
-import type { Exchange } from '../wire/exchange.js';
 import { standardMismatch } from '../wire/mirrored.js';
 import type { Accepts } from './accept.js';
 import type { Dispatcher } from './dispatcher.js';

@@ -1,11 +1,11 @@
 import { Cancel } from '../protocol/cancel.js';
 import type { BadMessage } from '../protocol/decode.js';
 import { Failure, type FailureKind } from '../protocol/errors.js';
+import type { Exchange } from '../protocol/exchange.js';
 import type { Message, Response } from '../protocol/message.js';
 import { CANCELLED, LOG } from '../protocol/methods.js';
 import type { Peer, Principal, Session } from '../protocol/service.js';
 import { LATEST_LEGACY } from '../protocol/versions.js';
-import type { Exchange } from '../wire/exchange.js';
 import type { Accepts } from './accept.js';
 import { Conversation, newSessionId, type Origin } from './conversation.js';
 import { type Dispatcher, hasExpired } from './dispatcher.js';
@@ -26,6 +26,7 @@ export class HttpSession implements Session {
   readonly id: string;
   readonly peer: Peer;
   readonly closed = new Cancel();
+  readonly asking: () => boolean;
   readonly conversation: Conversation;
   readonly buffer = new ReplayBuffer();
   /** When it was first seen with nothing open. */
@@ -41,6 +42,7 @@ export class HttpSession implements Session {
   ) {
     this.id = newSessionId(dispatcher.context);
     this.conversation = new Conversation(dispatcher);
+    this.asking = this.conversation.asking;
     this.peer = {
       ...this.conversation.peer((message) => this.send(message, this.likelyPost(message))),
       unattributed: this.conversation.peer((message) => this.send(message, undefined)),

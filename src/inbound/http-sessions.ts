@@ -1,8 +1,8 @@
 /** Streamable HTTP, revisions 2025-03-26 to 2025-11-25. */
 import { Failure } from '../protocol/errors.js';
+import { type Exchange, header } from '../protocol/exchange.js';
 import type { Request } from '../protocol/message.js';
 import { LEGACY } from '../protocol/versions.js';
-import { type Exchange, header } from '../wire/exchange.js';
 import type { Accepts } from './accept.js';
 import type { Dispatcher } from './dispatcher.js';
 import { HttpSession } from './http-session.js';

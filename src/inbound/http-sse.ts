@@ -1,7 +1,8 @@
 /** HTTP+SSE, revision 2024-11-05. A session lasts as long as its stream. */
+
+import { type Exchange, sessionIdOf } from '../protocol/exchange.js';
 import { encodeAll } from '../protocol/message.js';
 import { event } from '../wire/events.js';
-import { type Exchange, sessionIdOf } from '../wire/exchange.js';
 import { ClientChannel } from './channel.js';
 import { newSessionId } from './conversation.js';
 import { type Dispatcher, hasExpired } from './dispatcher.js';

@@ -2,8 +2,8 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { type Bytes, fromBuffer } from '../json/bytes.js';
 import { tooLarge } from '../protocol/decode.js';
 import { Failure } from '../protocol/errors.js';
+import type { Exchange, Sink } from '../protocol/exchange.js';
 import type { HttpHeaders, Principal } from '../protocol/service.js';
-import type { Exchange, Sink } from '../wire/exchange.js';
 import { Ticker } from '../wire/ticker.js';
 import { WritableSink } from '../wire/writable-sink.js';
 

@@ -1,10 +1,10 @@
 import type { Bytes } from '../json/bytes.js';
 import type { Json } from '../json/json.js';
 import type { Failure } from '../protocol/errors.js';
+import type { Exchange } from '../protocol/exchange.js';
 import { encode, encodeAll, type Message, type Response, withId } from '../protocol/message.js';
 import type { Context } from '../protocol/service.js';
 import { COMMENT, EVENT_STREAM, event } from '../wire/events.js';
-import type { Exchange } from '../wire/exchange.js';
 import { Outbox } from '../wire/outbox.js';
 import { Ticker, type Watch } from '../wire/ticker.js';
 import { type Accepts, JSON_TYPE } from './accept.js';

@@ -35,7 +35,7 @@ export interface Connector {
    * request that it refused rejects with `mayHaveRun: false`.
    */
   readonly kind: 'process' | 'remote' | 'embedded';
-  /** Does not throw or wait: a link that cannot be had closes with the reason. */
+  /** Does not wait: a link that cannot be had closes with the reason. A closed link frees itself when its calls end. */
   open(era: Era, principal: Principal): Link;
   /** Beside id and env, what must be equal for two callers to share a link. */
   partition?(principal: Principal): string;

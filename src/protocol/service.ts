@@ -1,5 +1,6 @@
 /** The one interface between bindings, middleware and servers. */
 import type { Cancel } from './cancel.js';
+import type { Gate } from './exchange.js';
 import type { Log } from './log.js';
 import type { Message, Notification, Request, Response } from './message.js';
 
@@ -44,6 +45,8 @@ export interface Session {
   /** The way back for what belongs to no call. */
   readonly peer: Peer;
   readonly closed: Cancel;
+  /** Whether the client has an ask to answer, so that a silent server may only be waiting. */
+  readonly asking: () => boolean;
 }
 
 /** HTTP headers by lower-case name. */
@@ -100,6 +103,8 @@ export interface Context {
   /** Names this outlet among replicas. Session ids and parked calls' states start with it and a dot. */
   readonly instance: string;
   readonly trace: Trace | undefined;
+  /** Middleware adds to these as it is opened. An HTTP outlet runs them after authentication, outermost first. */
+  readonly gates: Gate[];
 }
 
 /** An MCP server that is not yet running. Each outlet opens its own Service from it; opening starts nothing. */

@@ -1,6 +1,6 @@
 import { Json } from '../json/json.js';
 import { Cancel } from '../protocol/cancel.js';
-import type { BadMessage } from '../protocol/decode.js';
+import { type BadMessage, toMessage } from '../protocol/decode.js';
 import { Code, Failure } from '../protocol/errors.js';
 import type { Link } from '../protocol/link.js';
 import {
@@ -60,8 +60,15 @@ export abstract class MessageLink implements Link {
     else if (!this.calls.route(message)) this.peerFor(related).notify(message);
   }
 
+  /** Takes one message, or a batch of them. Throws BadMessage. */
+  protected receiveJson(json: Json, related?: Json): void {
+    if (json.type !== 'array' || json.items.length === 0) this.receive(toMessage(json), related);
+    else for (const item of json.items) this.receive(toMessage(item), related);
+  }
+
   /** Takes a message that could not be read. Whoever waits on it, on either side, is told at once. */
   protected receiveBroken(bad: BadMessage): void {
+    this.context.log.warn(`The server sent a message that cannot be relayed. ${bad.message}`);
     if (bad.isResponse) {
       const reason = `The server's response cannot be relayed. ${bad.message}`;
       this.calls.fail(bad.id, new Failure('unavailable', reason, { mayHaveRun: true }));

@@ -4,12 +4,12 @@ import type { Json } from '../json/json.js';
 import { ambiguousKey } from '../json/keys.js';
 import { ambiguityMessage } from '../protocol/decode.js';
 import { Failure } from '../protocol/errors.js';
+import { header } from '../protocol/exchange.js';
 import type { Notification, Request } from '../protocol/message.js';
 import { metaOf, VERSION } from '../protocol/meta.js';
 import { nameKey } from '../protocol/methods.js';
 import type { HttpHeaders } from '../protocol/service.js';
 import { MODERN } from '../protocol/versions.js';
-import { header } from './exchange.js';
 import { type Mirror, PARAM_PREFIX } from './tool-mirrors.js';
 
 const SENTINEL = /^=\?base64\?(.*)\?=$/s;

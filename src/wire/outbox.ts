@@ -1,8 +1,8 @@
 import { type Bytes, detach } from '../json/bytes.js';
+import type { Sink } from '../protocol/exchange.js';
 import { idKey, type Message } from '../protocol/message.js';
 import { PROGRESS_TOKEN } from '../protocol/meta.js';
 import { LOG, PROGRESS } from '../protocol/methods.js';
-import type { Sink } from './exchange.js';
 
 /** A reader this far behind is slow. Up to here, a burst loses nothing. */
 const SLOW = 4 * 2 ** 20;

@@ -1,6 +1,6 @@
 import type { Writable } from 'node:stream';
 import type { Bytes } from '../json/bytes.js';
-import type { Sink } from './exchange.js';
+import type { Sink } from '../protocol/exchange.js';
 
 /** About one pipe buffer: more than this gains nothing from waiting for the turn to end. */
 const GATHER = 65_536;

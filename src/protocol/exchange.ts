@@ -1,7 +1,7 @@
 /** One inbound HTTP request and its response, whatever server carries them. */
 import type { Bytes } from '../json/bytes.js';
-import type { Failure } from '../protocol/errors.js';
-import type { HttpHeaders, Principal } from '../protocol/service.js';
+import type { Failure } from './errors.js';
+import type { HttpHeaders, Principal } from './service.js';
 
 /** Where a stream's bytes go. */
 export interface Sink {

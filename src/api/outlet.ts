@@ -1,0 +1,73 @@
+/** What every outlet does first: open the source behind its middleware, under the limits. */
+import { constants } from 'node:buffer';
+import { randomUUID } from 'node:crypto';
+import { Dispatcher } from '../inbound/dispatcher.js';
+import { silenceTimeout } from '../middleware/timeout.js';
+import { UsageError } from '../protocol/errors.js';
+import type { Log } from '../protocol/log.js';
+import { type Context, type Middleware, pipe, type Source, type Trace } from '../protocol/service.js';
+import { byteCount, type Duration, milliseconds, type Size } from '../protocol/units.js';
+import { stderrLog } from './stderr-log.js';
+
+/** The options of every outlet. */
+export interface OutletOptions {
+  /** Wraps the source. The first sees a request first. */
+  middleware?: readonly Middleware[] | undefined;
+  /** Serves revision 2026-07-28 alone. */
+  modernOnly?: boolean | undefined;
+  /** The largest message, in either direction. Default: `64MiB`. */
+  maxMessage?: Size | undefined;
+  /** The longest silence from the server during a call. Progress resets it. Default: none. */
+  timeout?: Duration | undefined;
+  /** A call's whole time. Subscriptions and tasks are exempt. Default: `1h`. */
+  maxTime?: Duration | undefined;
+  /** How long `close()` lets calls in flight finish. Default: `10s`. */
+  drain?: Duration | undefined;
+  /** Default: `stderrLog()`. */
+  log?: Log | undefined;
+  /** Sees each message that crosses a wire. */
+  trace?: Trace | undefined;
+}
+
+/** Something that was started. */
+export interface Closable extends AsyncDisposable {
+  /** Lets calls in flight finish, then frees everything. It may be called again. */
+  close(): Promise<void>;
+}
+
+export function closable(close: () => Promise<void>): Closable {
+  let closing: Promise<void> | undefined;
+  const once = (): Promise<void> => {
+    closing ??= close();
+    return closing;
+  };
+  return { close: once, [Symbol.asyncDispose]: once };
+}
+
+export interface Outlet {
+  readonly dispatcher: Dispatcher;
+  /** Lets calls in flight finish, for the allowed time. */
+  drain(): Promise<void>;
+}
+
+/** Starts nothing. Throws UsageError. */
+export function openOutlet(source: Source, options: OutletOptions, local: boolean): Outlet {
+  const maxMessage = byteCount(options.maxMessage ?? '64MiB', '--max-message');
+  // A message is held as one string, with room to be rewritten.
+  if (maxMessage > constants.MAX_STRING_LENGTH * 0.75) throw new UsageError('--max-message can be at most 380MiB');
+  const maxTime = milliseconds(options.maxTime ?? '1h', '--max-time');
+  const drain = milliseconds(options.drain ?? '10s', '--drain');
+  const timeout = options.timeout === undefined ? [] : [silenceTimeout(milliseconds(options.timeout, '--timeout'))];
+  const log = options.log ?? stderrLog();
+  const context: Context = {
+    log,
+    maxMessage,
+    local,
+    instance: randomUUID().slice(-12),
+    trace: options.trace,
+    gates: [],
+  };
+  const service = pipe(source, ...(options.middleware ?? []), ...timeout).open(context);
+  const dispatcher = new Dispatcher(service, context, maxTime);
+  return { dispatcher, drain: () => dispatcher.drain(drain) };
+}

@@ -1,0 +1,26 @@
+import type { BridgeOptions, Isolation } from '../eras/bridge.js';
+import { UsageError } from '../protocol/errors.js';
+import { type Duration, milliseconds } from '../protocol/units.js';
+
+export const ISOLATIONS: readonly Isolation[] = ['session', 'principal', 'shared'];
+
+/** Who shares an instance of the server, and how many there may be. */
+export interface PoolOptions {
+  /** By default, each legacy session has an instance of its own, and modern callers share by principal. */
+  isolate?: Isolation | undefined;
+  /** The most instances at once. At the cap, the longest idle one is ended. Default for a command: 32. */
+  maxChildren?: number | undefined;
+  /** A principal's instance is ended after this long with no work. Default: `30m`. */
+  childIdle?: Duration | undefined;
+}
+
+/** Throws UsageError. */
+export function bridgeOptions({ isolate, maxChildren: size, childIdle }: PoolOptions): BridgeOptions {
+  if (isolate !== undefined && !ISOLATIONS.includes(isolate)) {
+    throw new UsageError(`--isolate must be one of ${ISOLATIONS.join(', ')}`);
+  }
+  if (size !== undefined && !(Number.isInteger(size) && size > 0)) {
+    throw new UsageError('--max-children takes a whole number above zero');
+  }
+  return { isolate, size, idle: childIdle === undefined ? undefined : milliseconds(childIdle, '--child-idle') };
+}

@@ -1,0 +1,92 @@
+import { once } from 'node:events';
+import { createServer, type Server } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { networkInterfaces } from 'node:os';
+import { NodeExchange } from '../inbound/node-exchange.js';
+import { settles } from '../protocol/cancel.js';
+import { UsageError } from '../protocol/errors.js';
+import type { Source } from '../protocol/service.js';
+import { isLoopback } from '../wire/loopback.js';
+import { type HttpOptions, isAuthenticated, openHttpOutlet } from './http-outlet.js';
+import { type Closable, closable } from './outlet.js';
+
+/** Longer than a load balancer's usual 60 s, so that it never reuses a connection that we are closing. */
+const IDLE_CONNECTION = 75_000;
+/** How long clients have to read their last responses at shutdown. */
+const FLUSH_TIME = 2000;
+
+export interface ServeHttpOptions extends HttpOptions {
+  /** 0 picks a free one. Default: 8080. */
+  port?: number | undefined;
+  /** Beyond loopback, it needs authentication or `allowAnonymous`. Default: `127.0.0.1`. */
+  host?: string | undefined;
+  /** Closes the server, even while it is starting. */
+  signal?: AbortSignal | undefined;
+}
+
+/** A listening server. */
+export interface HttpServer extends Closable {
+  /** The MCP endpoint, such as `http://127.0.0.1:8080/mcp`. */
+  readonly url: string;
+}
+
+function inUrl(address: string): string {
+  return address.includes(':') && !address.startsWith('[') ? `[${address}]` : address;
+}
+
+/** The addresses that are listened on. A page cannot rebind an address, as it can a name. */
+function ownHosts(host: string): string[] {
+  if (host !== '0.0.0.0' && host !== '::') return [inUrl(host)];
+  const addresses = Object.values(networkInterfaces()).flatMap((list) => list ?? []);
+  return addresses.map(({ address }) => inUrl(address));
+}
+
+async function listen(server: Server, port: number, host: string): Promise<string> {
+  await once(server.listen({ port, host, backlog: 4096 }), 'listening').catch((error: NodeJS.ErrnoException) => {
+    const reason = error.code === 'EADDRINUSE' ? 'it is in use; choose another with --port' : error.message;
+    throw new Error(`Cannot listen on ${inUrl(host)}:${port}: ${reason}`);
+  });
+  const name = host === '0.0.0.0' || host === '::' ? 'localhost' : inUrl(host);
+  return `http://${name}:${(server.address() as AddressInfo).port}/mcp`;
+}
+
+/**
+ * Offers a source over HTTP, to clients of every revision. Resolves when the source has started, and rejects if it
+ * never can.
+ */
+export async function serveHttp(source: Source, options: ServeHttpOptions = {}): Promise<HttpServer> {
+  const { port = 8080, host = '127.0.0.1', signal } = options;
+  if (!Number.isInteger(port) || port < 0 || port > 65_535)
+    throw new UsageError('--port takes a number from 0 to 65535');
+  if (!isLoopback(host) && !isAuthenticated(options) && !options.allowAnonymous) {
+    throw new UsageError(
+      `Anyone who can reach ${host} could use the server. Set MCP_FERRY_TOKEN, or pass --allow-anonymous`,
+    );
+  }
+  const allowHosts = [...(options.allowHosts ?? []), ...ownHosts(host)];
+  const { endpoint, dispatcher, principal, drain } = openHttpOutlet(source, { ...options, allowHosts });
+  const server = createServer({ keepAliveTimeout: IDLE_CONNECTION }, (request, response) => {
+    endpoint.handle(new NodeExchange(request, response, principal));
+  });
+  const handle = closable(async () => {
+    const stopped = new Promise((resolve) => server.close(resolve));
+    await drain();
+    endpoint.close();
+    const sweeping = setInterval(() => server.closeIdleConnections(), 10);
+    await Promise.all([settles(stopped, FLUSH_TIME), dispatcher.service.close()]);
+    clearInterval(sweeping);
+    server.closeAllConnections();
+  });
+  try {
+    signal?.throwIfAborted();
+    const url = await listen(server, port, host);
+    signal?.addEventListener('abort', handle.close, { once: true });
+    server.on('error', (error) => dispatcher.context.log.error(`A connection could not be accepted: ${error.message}`));
+    await dispatcher.service.start();
+    signal?.throwIfAborted();
+    return { url, ...handle };
+  } catch (error) {
+    await handle.close();
+    throw error;
+  }
+}

@@ -1,0 +1,3 @@
+import type { Feature } from '../plan.js';
+
+export const config: Feature = { options() {}, apply() {} };

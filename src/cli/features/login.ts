@@ -1,0 +1,3 @@
+import type { Feature } from '../plan.js';
+
+export const login: Feature = { options() {}, apply() {} };

@@ -1,0 +1,3 @@
+import type { Feature } from '../plan.js';
+
+export const trace: Feature = { options() {}, apply() {} };

@@ -1,0 +1,13 @@
+/** Aborts at the first signal to stop. A second one does not wait for calls in flight. */
+export function stopSignal(): AbortSignal {
+  const controller = new AbortController();
+  let first = 0;
+  const stop = (): void => {
+    // npx passes on a signal that the terminal has already sent to us.
+    if (controller.signal.aborted && performance.now() - first > 500) process.exit(1);
+    first ||= performance.now();
+    controller.abort();
+  };
+  process.on('SIGINT', stop).on('SIGTERM', stop);
+  return controller.signal;
+}

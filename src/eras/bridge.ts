@@ -1,0 +1,213 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { detach } from '../json/bytes.js';
+import { Json } from '../json/json.js';
+import { Cancel } from '../protocol/cancel.js';
+import { Code, describe, Failure } from '../protocol/errors.js';
+import type { Connector } from '../protocol/link.js';
+import { errorResponse, type Notification, type Request, type Response } from '../protocol/message.js';
+import { CLIENT_INFO, metaOf } from '../protocol/meta.js';
+import {
+  type Call,
+  type Context,
+  LOCAL,
+  type Middleware,
+  type Peer,
+  type Principal,
+  type Service,
+  type Session,
+  type Status,
+  wrap,
+} from '../protocol/service.js';
+import { Backoff } from '../wire/backoff.js';
+import { declaredBy, NOTHING, withoutRoots } from './capabilities.js';
+import { Greeter } from './greeter.js';
+import { ModernUpstream, type Shared } from './modern-upstream.js';
+import { Opener } from './opener.js';
+import { environmentKey, Pool } from './pool.js';
+import { SessionUpstream } from './session-upstream.js';
+
+export type Isolation = 'session' | 'principal' | 'shared';
+
+export interface BridgeOptions {
+  /** Who shares a link. By default each legacy session has its own, and modern callers share by principal. */
+  readonly isolate?: Isolation | undefined;
+  readonly allowClientRoots?: boolean | undefined;
+  /** The most links at once. */
+  readonly size?: number | undefined;
+  /** Milliseconds after which a principal's idle link is ended. */
+  readonly idle?: number | undefined;
+  /** Wraps every modern request to the server: modern clients' own, and legacy clients' after translation. */
+  readonly modern?: Middleware | undefined;
+  /** Whether a remote that speaks both eras is better reached in the modern one, given its `server/discover`. */
+  readonly prefersModern?: ((discovered: Json) => boolean) | undefined;
+}
+
+const SIZES: Record<Connector['kind'], number> = { process: 32, embedded: 1000, remote: 20_000 };
+const IDLE = 1_800_000;
+
+/** A server must not get roots from a client that it was told has none. */
+function refusingRoots(peer: Peer): Peer {
+  return {
+    notify: (notification) => peer.notify(notification),
+    request: async (ask, cancel) =>
+      ask.method === 'roots/list' || !peer.request
+        ? errorResponse(Code.methodNotFound, 'Roots are not passed to this server (--allow-client-roots)')
+        : peer.request(ask, cancel),
+  };
+}
+
+/** Makes a Service for clients of both eras out of the links to one server. */
+export class Bridge implements Service {
+  private readonly shared: Shared;
+  private readonly greeter: Greeter;
+  private readonly modern: Service;
+  private readonly sessions = new WeakMap<Session, SessionUpstream>();
+  /** By audience, and then by the capabilities that a legacy server was told. */
+  private readonly upstreams = new Map<string, Map<string, ModernUpstream>>();
+  private readonly hidesRoots: boolean;
+  private readonly closed = new Cancel();
+  private sweeper: NodeJS.Timeout | undefined = undefined;
+  private started = false;
+
+  constructor(
+    private readonly connector: Connector,
+    private readonly context: Context,
+    private readonly options: BridgeOptions = {},
+  ) {
+    const { kind } = connector;
+    const { isolate, prefersModern } = options;
+    const isChild = kind === 'process';
+    const pool = new Pool(connector, options.size ?? SIZES[kind], isChild && !context.local && isolate !== 'shared');
+    this.shared = { context, pool, opener: new Opener(connector, pool, context) };
+    this.hidesRoots = isChild && !context.local && !options.allowClientRoots;
+    const modern = wrap(this, {
+      request: (request, call) => this.modernRequest(request, call),
+      notify: (notification, call) => {
+        for (const upstream of this.upstreams.get(this.audienceOf(call.principal))?.values() ?? [])
+          upstream.slot.notify(notification);
+      },
+      close: async () => {},
+    });
+    this.modern = options.modern?.(modern, context) ?? modern;
+    const translates = isolate === 'principal' || isolate === 'shared';
+    this.greeter = new Greeter(kind, this.shared, this.modern, { translates, prefersModern });
+  }
+
+  request(given: Request, call: Call): Promise<Response> {
+    const request = this.hidesRoots ? withoutRoots(given) : given;
+    const { session } = call;
+    if (!session) return this.modern.request(request, call);
+    const upstream = this.sessions.get(session);
+    if (upstream && request.method !== 'initialize') return upstream.request(request, call);
+    if (upstream || request.method !== 'initialize') {
+      return Promise.resolve(errorResponse(Code.invalidRequest, 'A session opens with "initialize", once'));
+    }
+    const seen = this.hidesRoots ? { ...session, peer: refusingRoots(session.peer) } : session;
+    const opened = new SessionUpstream(
+      seen,
+      () => this.greeter.greet(seen, request),
+      this.shared.pool,
+      this.context.log,
+    );
+    this.sessions.set(session, opened);
+    return opened.start(call);
+  }
+
+  notify(notification: Notification, call: Call): void {
+    if (this.hidesRoots && notification.method === 'notifications/roots/list_changed') return;
+    if (call.session) this.sessions.get(call.session)?.notify(notification);
+    else this.modern.notify(notification, call);
+  }
+
+  async start(): Promise<void> {
+    const { pool, opener } = this.shared;
+    const { kind } = this.connector;
+    if (kind === 'process' && this.context.local) {
+      // The one client's first message picks the era. A command that cannot be spawned says so within a turn.
+      const spare = pool.warm();
+      await nextTurn();
+      if (spare?.closed.reason) throw spare.closed.reason;
+    } else if (kind === 'process') await opener.detect(LOCAL);
+    else if (kind === 'remote' && !this.context.local) await this.reachRemote();
+    this.started = true;
+  }
+
+  status(): Status {
+    const { pool, opener } = this.shared;
+    if (pool.trouble) return { ready: false, reason: pool.trouble.message };
+    return this.started || opener.era ? { ready: true } : { ready: false, reason: 'Starting' };
+  }
+
+  hasServer(): boolean {
+    return false;
+  }
+
+  async close(): Promise<void> {
+    this.closed.fire('Closed');
+    clearInterval(this.sweeper);
+    await this.modern.close();
+    for (const group of this.upstreams.values()) for (const upstream of group.values()) upstream.slot.close();
+    await this.shared.pool.close();
+  }
+
+  /** A remote that is down may come up: it is tried until it does, so that readiness follows it. */
+  private async reachRemote(backoff = new Backoff()): Promise<void> {
+    const before = this.shared.pool.trouble?.message;
+    await this.shared.opener.detect(LOCAL).catch((error) => {
+      const { message, kind } = Failure.from(error);
+      if (message !== before && !this.closed.reason) this.context.log.warn(describe(error));
+      if (kind === 'unavailable')
+        this.closed.sleep(backoff.next()).then(
+          () => this.reachRemote(backoff),
+          () => {},
+        );
+    });
+  }
+
+  private isShared(principal: Principal): boolean {
+    return this.options.isolate === 'shared' || principal.anonymous === true;
+  }
+
+  private audienceOf(principal: Principal): string {
+    const who = this.isShared(principal) ? '' : principal.id;
+    if (!principal.env && !this.connector.partition) return who;
+    return JSON.stringify([who, environmentKey(principal), this.connector.partition?.(principal)]);
+  }
+
+  private modernRequest(request: Request, call: Call): Promise<Response> {
+    const { opener } = this.shared;
+    if (opener.era) return this.upstreamFor(request, call).request(request, call);
+    return call.cancel
+      .race(opener.detect(call.principal))
+      .then(() => this.upstreamFor(request, call).request(request, call));
+  }
+
+  private upstreamFor(request: Request, { principal }: Call): ModernUpstream {
+    const shared = this.isShared(principal);
+    const audience = this.audienceOf(principal);
+    const modern = this.shared.opener.era === 'modern';
+    const key = modern || shared ? NOTHING.key : declaredBy(request).key;
+    const group = this.upstreams.get(audience) ?? new Map<string, ModernUpstream>();
+    const known = group.get(key);
+    if (known) return known;
+    const info = shared ? undefined : metaOf(request.params).get(CLIENT_INFO);
+    const declared = modern || shared ? NOTHING.capabilities : declaredBy(request).capabilities;
+    const clientInfo =
+      info?.get('name')?.string && info.get('version')?.string ? Json.raw(detach(info.bytes)) : undefined;
+    const upstream = new ModernUpstream(this.shared, { principal, declared, clientInfo, shared }, () => {
+      if (group.get(key) === upstream) group.delete(key);
+      if (group.size === 0 && this.upstreams.get(audience) === group) this.upstreams.delete(audience);
+    });
+    this.upstreams.set(audience, group.set(key, upstream));
+    const idle = this.options.idle ?? IDLE;
+    if (!this.context.local) this.sweeper ??= setInterval(() => this.sweep(idle), Math.min(60_000, idle / 4)).unref();
+    return upstream;
+  }
+
+  private sweep(idle: number): void {
+    const limit = performance.now() - idle;
+    for (const group of this.upstreams.values()) {
+      for (const { slot } of group.values()) if ((slot.idleSince ?? Infinity) < limit) slot.close();
+    }
+  }
+}

@@ -1,0 +1,77 @@
+import type { Json } from '../json/json.js';
+import { Cancel } from '../protocol/cancel.js';
+import { Code } from '../protocol/errors.js';
+import type { Connector, Link } from '../protocol/link.js';
+import { errorCode, type Request, type Response } from '../protocol/message.js';
+import { ownCall, type Service, type Session } from '../protocol/service.js';
+import { LEGACY } from '../protocol/versions.js';
+import { offeredVersions } from './detect.js';
+import { LegacyOverModern } from './legacy-over-modern.js';
+import type { Shared } from './modern-upstream.js';
+import type { Greeted } from './session-upstream.js';
+
+export interface GreeterOptions {
+  /** True to give no session a link of its own. */
+  readonly translates: boolean;
+  /** Whether a server that speaks both eras is better reached in the modern one, given its `server/discover`. */
+  readonly prefersModern: ((discovered: Json) => boolean) | undefined;
+}
+
+/** Whether a refusal of `initialize` holds for every client, not just for what this one sent. */
+function refusesAll(response: Response): boolean {
+  const offered = offeredVersions(response);
+  return offered ? !offered.some((version) => LEGACY.includes(version)) : errorCode(response) === Code.methodNotFound;
+}
+
+/** Opens a legacy session's link: in its own era if the server speaks that, since translation loses a little. */
+export class Greeter {
+  private modernOnly = false;
+
+  constructor(
+    private readonly kind: Connector['kind'],
+    private readonly shared: Shared,
+    private readonly modern: Pick<Service, 'request' | 'notify'>,
+    private readonly options: GreeterOptions,
+  ) {}
+
+  async greet(session: Session, initialize: Request): Promise<Greeted> {
+    const { pool, opener } = this.shared;
+    const { principal } = session;
+    const { translates, prefersModern } = this.options;
+    const translated = (): Promise<Greeted> =>
+      this.send(new LegacyOverModern(this.modern, principal), session, initialize, new Cancel());
+    if (translates || (this.modernOnly && opener.era === 'modern')) return translated();
+    if (prefersModern && this.kind === 'remote') {
+      // A legacy server may fail on the probe itself, and still take the handshake.
+      const era = await opener.detect(principal).catch((error) => {
+        if (error.kind !== 'unavailable') throw error;
+      });
+      if (era === 'modern' && prefersModern(opener.discovered as Json)) return translated();
+    }
+    const greeted = await pool.attempt(principal, (cancel) =>
+      this.send(pool.take('legacy', principal), session, initialize, cancel),
+    );
+    const [link, response] = greeted;
+    if (response.result && !link.stateless) {
+      pool.replenish(principal);
+      return greeted;
+    }
+    // With no session, a server cannot ask or notify in the legacy way; in the modern way it can.
+    const known = this.kind !== 'remote' && opener.era === 'modern';
+    if (!known && (await opener.detect(principal).catch(() => undefined)) !== 'modern') return greeted;
+    if (response.result) pool.discard(link);
+    else this.modernOnly = this.kind !== 'remote' && refusesAll(response);
+    return translated();
+  }
+
+  private async send(link: Link, session: Session, initialize: Request, cancel: Cancel): Promise<Greeted> {
+    link.peer = session.peer;
+    let response: Response | undefined;
+    try {
+      response = await link.request(initialize, ownCall(session.principal, cancel, session.peer));
+      return [link, response];
+    } finally {
+      if (!response?.result) this.shared.pool.discard(link);
+    }
+  }
+}

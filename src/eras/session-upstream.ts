@@ -1,0 +1,85 @@
+import { Cancel, settles } from '../protocol/cancel.js';
+import { Failure } from '../protocol/errors.js';
+import type { Link } from '../protocol/link.js';
+import type { Log } from '../protocol/log.js';
+import { errorMessage, type Notification, newRequest, type Request, type Response } from '../protocol/message.js';
+import { INITIALIZED } from '../protocol/methods.js';
+import { type Call, ownCall, type Session } from '../protocol/service.js';
+import { ListWatch } from './list-watch.js';
+import type { Pool } from './pool.js';
+import { Slot } from './slot.js';
+
+const MAX_SUBSCRIPTIONS = 10_000;
+const RESTORE_TIME = 10_000;
+
+/** A link that has been sent `initialize`, and the answer. If that is an error, the link has been discarded. */
+export type Greeted = readonly [link: Link, response: Response];
+
+/** One server as one legacy session sees it. What the client has set up is replayed on each new link. */
+export class SessionUpstream {
+  private readonly slot: Slot;
+  private readonly lists = new ListWatch();
+  private greeting: Response | undefined = undefined;
+  private initialized: Notification | undefined = undefined;
+  /** The requests to replay: the log level, and each subscription by its URI. */
+  private readonly state = new Map<string, Request>();
+
+  constructor(
+    private readonly session: Session,
+    private readonly greet: () => Promise<Greeted>,
+    pool: Pool,
+    log: Log,
+  ) {
+    const listening = (): boolean => this.state.size > (this.state.has('') ? 1 : 0);
+    this.slot = new Slot({ pool, log, open: () => this.open(), listening });
+    session.closed.on(() => this.slot.close());
+  }
+
+  /** Answers `initialize`. */
+  async start(call: Call): Promise<Response> {
+    await call.cancel.race(this.slot.acquire()).catch((error) => {
+      if (!this.greeting?.error) throw error;
+    });
+    return this.greeting as Response;
+  }
+
+  request(request: Request, call: Call): Promise<Response> {
+    const { method, params } = request;
+    const sets = method === 'logging/setLevel' || method === 'resources/subscribe';
+    if (!sets && method !== 'resources/unsubscribe') return this.lists.note(request, this.slot.request(request, call));
+    const key = method === 'logging/setLevel' ? '' : ` ${params.get('uri')?.string}`;
+    if (!sets) this.state.delete(key);
+    else if (this.state.size > MAX_SUBSCRIPTIONS) {
+      return Promise.reject(new Failure('overloaded', `A session can subscribe to ${MAX_SUBSCRIPTIONS} resources`));
+    }
+    return this.slot.request(request, call).then((response) => {
+      if (sets && response.result) this.state.set(key, request);
+      return response;
+    });
+  }
+
+  notify(notification: Notification): void {
+    if (notification.method !== INITIALIZED) this.slot.notify(notification);
+    else if (!this.initialized) {
+      // While a link is opening, the replay sends it.
+      this.initialized = notification;
+      this.slot.link?.notify(notification);
+    }
+  }
+
+  private async open(): Promise<Link> {
+    const [link, response] = await this.greet();
+    const { session } = this;
+    this.greeting ??= response;
+    if (response.error) throw new Failure('unavailable', `The server refused the handshake: ${errorMessage(response)}`);
+    if (this.initialized) link.notify(this.initialized);
+    const own = (request: Request): Promise<Response> =>
+      link.request(request, ownCall(session.principal, new Cancel(), session.peer));
+    if (this.state.size > 0) await settles(Promise.allSettled([...this.state.values()].map(own)), RESTORE_TIME);
+    this.lists.recheck(
+      (method) => own(newRequest(method)),
+      (changed) => session.peer.notify(changed),
+    );
+    return link;
+  }
+}

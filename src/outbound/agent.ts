@@ -1,0 +1,37 @@
+/** How connections to one URL are made: directly, through a proxy or over a Unix socket, with or without TLS. */
+import http from 'node:http';
+import { isLoopback } from '../wire/loopback.js';
+
+/** PEM text, as `node:tls` takes it. */
+export interface ClientTls {
+  /** Authorities to trust beside the built-in ones. */
+  ca?: string | Buffer | undefined;
+  cert?: string | Buffer | undefined;
+  key?: string | Buffer | undefined;
+}
+
+export interface Dialer {
+  readonly request: typeof http.request;
+  /** To spread into each request's options. */
+  readonly options: http.RequestOptions & { agent: http.Agent };
+}
+
+/** Under Node's own 5 s, so that a request is never sent on a connection that the server is closing. */
+const POOL = { keepAlive: true, timeout: 4000 };
+
+/** Each part that a plain connection does not need is loaded on demand. */
+export async function dialerFor(url: URL, tls: ClientTls = {}, socketPath?: string): Promise<Dialer> {
+  const direct = socketPath !== undefined || isLoopback(url.hostname);
+  const proxy = direct ? '' : (await import('proxy-from-env')).getProxyForUrl(url.href);
+  if (url.protocol === 'http:') {
+    const agent = proxy ? new (await import('http-proxy-agent')).HttpProxyAgent(proxy, POOL) : new http.Agent(POOL);
+    return { request: http.request, options: { agent, ...(socketPath && { socketPath }) } };
+  }
+  const [https, { rootCertificates, createSecureContext }] = await Promise.all([
+    import('node:https'),
+    import('node:tls'),
+  ]);
+  const secureContext = createSecureContext({ ...tls, ca: tls.ca && [...rootCertificates, tls.ca] });
+  const agent = proxy ? new (await import('https-proxy-agent')).HttpsProxyAgent(proxy, POOL) : new https.Agent(POOL);
+  return { request: https.request, options: { agent, ...{ secureContext }, ...(socketPath && { socketPath }) } };
+}

@@ -1,0 +1,42 @@
+/** Streamable HTTP, revision 2026-07-28, as a client. */
+import { Failure } from '../protocol/errors.js';
+import { encode, type Message, type Request } from '../protocol/message.js';
+import { CANCELLED } from '../protocol/methods.js';
+import type { Call, HttpHeaders } from '../protocol/service.js';
+import { standardHeaders } from '../wire/mirrored.js';
+import { PARAM_PREFIX } from '../wire/tool-mirrors.js';
+import { asError, cutOff, failureOf, HttpLink, isOk, POST_HEADERS, refusesEra } from './http-link.js';
+
+export class ModernHttpLink extends HttpLink {
+  readonly mirrorsHeaders = true;
+
+  protected transmit(message: Message, call: Call | undefined): void {
+    if (message.kind === 'request') this.watch(this.post(message, call as Call), message.id);
+    // Closing the response is the cancellation, and a modern server asks nothing that needs a response.
+    else if (message.kind === 'notification' && message.method !== CANCELLED) {
+      this.watch(this.deliver({ ...POST_HEADERS, ...standardHeaders(message) }, encode(message)), undefined);
+    }
+  }
+
+  private async post(request: Request, call: Call): Promise<void> {
+    const headers: Record<string, HttpHeaders[string]> = Object.assign(standardHeaders(request), POST_HEADERS);
+    for (const name in call.headers) if (name.startsWith(PARAM_PREFIX)) headers[name] = call.headers[name];
+    const response = await this.fetch('POST', headers, call.cancel, encode(request)).catch((error) => {
+      // A server that was away may come back as another one: the next link asks again what it speaks.
+      if (error instanceof Failure && error.kind === 'unavailable' && !error.mayHaveRun) this.closed.fire(error);
+      throw error;
+    });
+    if (isOk(response)) {
+      await this.readAnswer(response, request, call);
+      if (this.isOpen(request)) throw cutOff();
+      return;
+    }
+    const refusal = await this.readRefusal(response);
+    const probing = request.method === 'server/discover';
+    if (probing ? refusesEra(refusal) : this.answers(refusal, request))
+      return this.answerWith(request, asError(refusal));
+    const failure = failureOf(refusal);
+    if (refusesEra(refusal)) this.closed.fire(failure);
+    throw failure;
+  }
+}

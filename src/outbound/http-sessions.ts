@@ -1,0 +1,161 @@
+/** Streamable HTTP, revisions 2025-03-26 to 2025-11-25, as a client. */
+import type { IncomingMessage } from 'node:http';
+import type { Json } from '../json/json.js';
+import { type Cancel, settles, within } from '../protocol/cancel.js';
+import { Failure } from '../protocol/errors.js';
+import { header } from '../protocol/exchange.js';
+import { encode, errorMessage, type Message, type Request } from '../protocol/message.js';
+import { INITIALIZED } from '../protocol/methods.js';
+import type { Call } from '../protocol/service.js';
+import { Backoff } from '../wire/backoff.js';
+import { EVENT_STREAM, type EventReader } from '../wire/events.js';
+import {
+  asError,
+  cutOff,
+  failureOf,
+  HttpLink,
+  isEventStream,
+  isModernError,
+  isOk,
+  POST_HEADERS,
+  type Refusal,
+  refusesEra,
+} from './http-link.js';
+
+/** Tries in a row that bring no new event, before a call whose stream broke is failed. */
+const MAX_RESUMES = 8;
+/** The first calls wait this long for the GET stream, where their notifications may go. Some servers answer it late. */
+const LISTEN_WAIT = 250;
+const HANDSHAKE_WAIT = 10_000;
+const DELETE_TIME = 2000;
+/** A server's `retry` is kept within these, so that it neither spins us nor stalls us. */
+const RETRY = { least: 50, most: 60_000 };
+
+function pause(events: EventReader, backoff: Backoff): number {
+  const own = backoff.next();
+  return events.retry === undefined ? own : Math.min(RETRY.most, Math.max(RETRY.least, events.retry, own));
+}
+
+export class SessionLink extends HttpLink {
+  stateless = false;
+  /** True if the URL turned down `initialize` as an HTTP+SSE server would. */
+  maybeSse = false;
+  /** What names the session and its revision, on every request after `initialize`. */
+  private readonly session: Record<string, string> = {};
+  private initializeId: Json | undefined = undefined;
+  /** Messages go out on separate connections, so the rest wait here until `initialized` has arrived. */
+  private barrier: Promise<unknown> | undefined = undefined;
+
+  override async close(): Promise<void> {
+    const live = !this.closed.reason && this.session['mcp-session-id'] !== undefined;
+    await super.close();
+    if (!live) return;
+    await within(DELETE_TIME, 'No answer', (cancel) => this.fetch('DELETE', this.session, cancel)).then(
+      (response) => response.resume(),
+      () => this.context.log.debug('The session could not be deleted'),
+    );
+  }
+
+  protected transmit(message: Message, call: Call | undefined): void {
+    const send = (): Promise<void> =>
+      message.kind === 'request'
+        ? this.post(message, call as Call)
+        : this.deliver({ ...POST_HEADERS, ...this.session }, encode(message));
+    const sent = this.barrier ? this.barrier.then(send) : send();
+    this.watch(sent, message.kind === 'request' ? message.id : undefined);
+    if (message.kind !== 'notification' || message.method !== INITIALIZED) return;
+    this.barrier = settles(sent, HANDSHAKE_WAIT)
+      .then(() => settles(new Promise<void>((opened) => this.listen(opened).catch(() => {})), LISTEN_WAIT))
+      .then(() => {
+        this.barrier = undefined;
+      });
+  }
+
+  protected override receive(message: Message, related?: Json): void {
+    if (message.kind === 'response' && this.initializeId && message.id?.bytes === this.initializeId.bytes) {
+      const version = message.result?.get('protocolVersion')?.string;
+      if (version !== undefined && /^[\w.-]+$/.test(version)) this.session['mcp-protocol-version'] = version;
+    }
+    super.receive(message, related);
+  }
+
+  private async post(request: Request, call: Call): Promise<void> {
+    const opening = request.method === 'initialize';
+    const response = await this.fetch('POST', { ...POST_HEADERS, ...this.session }, call.cancel, encode(request));
+    if (!isOk(response)) return this.refused(request, await this.readRefusal(response));
+    if (opening) {
+      const id = header(response.headers, 'mcp-session-id');
+      if (id !== undefined) this.session['mcp-session-id'] = id;
+      this.stateless = id === undefined;
+      this.initializeId = request.id;
+    }
+    const events = await this.readAnswer(response, request, call);
+    if (events && this.isOpen(request)) await this.resume(request, events, call.cancel);
+    if (this.isOpen(request)) throw cutOff();
+  }
+
+  private refused(request: Request, refusal: Refusal): void {
+    if (request.method === 'initialize') {
+      if (!refusesEra(refusal)) throw failureOf(refusal);
+      this.maybeSse = !isModernError(refusal.error);
+      this.answerWith(request, asError(refusal));
+    } else if (this.sessionLost(refusal)) throw this.closed.reason;
+    else if (this.answers(refusal, request)) this.answerWith(request, asError(refusal));
+    else throw failureOf(refusal);
+  }
+
+  /** The specification says 404. Servers built on the SDK's examples say 400, and so does one that is now modern. */
+  private sessionLost({ status, error }: Refusal): boolean {
+    const complains = error !== undefined && /session|not initialized|_meta/i.test(errorMessage(error));
+    const lost = status === 404 ? !this.stateless : status === 400 && (complains || isModernError(error));
+    if (lost) this.closed.fire(new Failure('unavailable', 'The server no longer knows our session'));
+    return lost;
+  }
+
+  private get(events: EventReader, cancel: Cancel): Promise<IncomingMessage | undefined> {
+    const headers = { accept: EVENT_STREAM, ...this.session, ...(events.lastId && { 'last-event-id': events.lastId }) };
+    return this.fetch('GET', headers, cancel).catch(() => undefined);
+  }
+
+  private async resume(request: Request, events: EventReader, cancel: Cancel): Promise<void> {
+    const backoff = new Backoff();
+    for (let tries = 0; events.lastId !== undefined && this.isOpen(request) && tries < MAX_RESUMES; tries++) {
+      await cancel.sleep(pause(events, backoff));
+      const response = await this.get(events, cancel);
+      if (!response) continue;
+      if (isEventStream(response)) {
+        // A server need not end a resumed stream after the answer.
+        const reading = this.readEvents(response, events);
+        response.on('data', () => this.isOpen(request) || response.destroy());
+        await reading;
+        tries = -1;
+        backoff.reset();
+      } else {
+        const refusal = await this.readRefusal(response);
+        if (this.sessionLost(refusal) || (refusal.status < 500 && refusal.status !== 409)) return;
+      }
+    }
+  }
+
+  /** Keeps the GET stream open for as long as the link lasts. */
+  private async listen(opened: () => void): Promise<void> {
+    const events = this.eventReader(undefined);
+    const backoff = new Backoff(30_000);
+    for (let served = false; ; await this.closed.sleep(pause(events, backoff))) {
+      const response = await this.get(events, this.closed);
+      opened();
+      if (response && isEventStream(response)) {
+        const since = performance.now();
+        served = true;
+        await this.readEvents(response, events);
+        if (performance.now() - since > 1000) backoff.reset();
+      } else if (response) {
+        const refusal = await this.readRefusal(response);
+        // A server with no GET stream should say 405. Many say 404, or serve a page.
+        if (served ? this.sessionLost(refusal) : refusal.status < 500 && refusal.status !== 409) return;
+        if (refusal.status === 405) return served ? this.closed.fire(failureOf(refusal)) : undefined;
+        if (refusal.status === 400) events.lastId = undefined;
+      }
+    }
+  }
+}

@@ -1,0 +1,129 @@
+import { once } from 'node:events';
+import { type Bytes, fromBuffer, toText } from '../json/bytes.js';
+import { settles } from '../protocol/cancel.js';
+import { BadMessage, parse, tooLarge } from '../protocol/decode.js';
+import { describe, Failure } from '../protocol/errors.js';
+import type { Connector } from '../protocol/link.js';
+import { encode, type Message } from '../protocol/message.js';
+import type { Context } from '../protocol/service.js';
+import { LineReader } from '../wire/lines.js';
+import { MessageLink } from '../wire/message-link.js';
+import { WritableSink } from '../wire/writable-sink.js';
+import { Child, type Command, whyNotStarted } from './child.js';
+import { childEnvironment } from './environment.js';
+import { afterStrayText } from './stray.js';
+
+/** How long the last output of a child that has exited may take to arrive. A grandchild can hold the pipe open. */
+const FLUSH_TIME = 200;
+const STRAY_SHOWN = 500;
+
+/** A server on the standard streams of a child. */
+class StdioLink extends MessageLink {
+  private readonly child: Child;
+  private readonly input: WritableSink;
+
+  constructor(
+    context: Context,
+    private readonly command: Command,
+  ) {
+    super(context);
+    this.child = new Child(command, context.log);
+    const { stdin, stdout } = this.child.process;
+    const { maxMessage } = context;
+    const lines = new LineReader(
+      maxMessage,
+      (line) => this.readLine(line),
+      (ends) => this.receiveBroken(tooLarge(ends, maxMessage)),
+    );
+    this.input = new WritableSink(stdin);
+    stdout.on('data', (chunk: Buffer) => lines.push(fromBuffer(chunk))).on('end', () => lines.end());
+    this.supervise();
+  }
+
+  async close(): Promise<void> {
+    this.end(new Failure('unavailable', 'The server was stopped', { mayHaveRun: true }));
+    this.input.end();
+    await this.child.stop();
+  }
+
+  protected transmit(message: Message): void {
+    if (message.kind === 'request' && this.input.backlog > this.context.maxMessage) {
+      throw new Failure('overloaded', 'The server is not reading its input', { headers: { 'retry-after': '1' } });
+    }
+    this.input.write(`${encode(message)}\n` as Bytes);
+  }
+
+  private async supervise(): Promise<void> {
+    const { process, exited, tail } = this.child;
+    const flushed = once(process, 'close').catch(() => {});
+    const mute = new Promise((resolve) => {
+      process.stdout.on('close', resolve);
+      process.stdin.on('error', resolve);
+    });
+    const how = await Promise.race([exited, mute.then(() => settles(exited, FLUSH_TIME)).then(() => undefined)]);
+    if (how instanceof Error) {
+      this.end(
+        new Failure('unavailable', 'The server could not be started', { cause: whyNotStarted(this.command, how) }),
+      );
+    } else if (!this.closed.reason) {
+      const message = how ? `The server exited with ${how}` : 'The server closed its standard streams';
+      this.closed.fire(new Failure('unavailable', message));
+      await settles(flushed, FLUSH_TIME);
+      const cause = tail.length > 0 ? `its last lines on stderr were: ${tail.join(' | ')}` : undefined;
+      const failure = new Failure('unavailable', message, { mayHaveRun: true, cause });
+      this.context.log.warn(describe(failure), { pid: process.pid });
+      this.end(failure);
+    }
+    await this.child.stop();
+  }
+
+  private readLine(line: Bytes): void {
+    try {
+      this.receiveJson(parse(line));
+    } catch (error) {
+      if (!(error instanceof BadMessage)) throw error;
+      const found = afterStrayText(line);
+      const awaited = error.isResponse && this.calls.callOf(error.id) !== undefined;
+      if (found) {
+        this.logStray(found.stray);
+        this.receive(found.message);
+      } else if (awaited || /^\s*\{.*"jsonrpc"/.test(line)) this.receiveBroken(error);
+      else this.logStray(line);
+    }
+  }
+
+  private logStray(text: Bytes): void {
+    if (text.trim() === '') return;
+    // A message that was printed whole holds arguments or results.
+    const shown = toText(text.slice(0, STRAY_SHOWN) as Bytes).replace(/\{(?=.*"(?:jsonrpc|params|result)").*/s, '{...');
+    this.context.log.warn('The server printed text on stdout, which is for messages alone', {
+      from: 'stdout',
+      text: shown,
+      pid: this.child.process.pid,
+    });
+  }
+}
+
+export interface ProcessOptions {
+  /** The folder to start it in. Default: ours. */
+  cwd?: string | undefined;
+  /** Variables to add. */
+  env?: Readonly<Record<string, string>> | undefined;
+  /** With false, it gets only the system's base variables (PATH, HOME and the like) and `env`. Default: true. */
+  inheritEnv?: boolean | undefined;
+}
+
+export function commandConnector(
+  command: string,
+  args: readonly string[],
+  options: ProcessOptions,
+  context: Context,
+): Connector {
+  return {
+    kind: 'process',
+    open(_era, principal) {
+      const env = childEnvironment(options.inheritEnv ?? true, { ...options.env, ...principal.env });
+      return new StdioLink(context, { command, args, cwd: options.cwd, env });
+    },
+  };
+}
