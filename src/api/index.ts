@@ -1,7 +1,27 @@
+export type { Notifier } from '../embedded/changes.js';
+export {
+  type Handler,
+  type HandlerContext,
+  type HandlerRequest,
+  type HandlerResult,
+  RpcError,
+} from '../embedded/handler.js';
+export type { EmbeddedSource } from '../embedded/source.js';
+export { Json } from '../json/json.js';
 export { Failure, UsageError } from '../protocol/errors.js';
 export type { Log } from '../protocol/log.js';
 export {
+  errorResponse,
+  type Notification as RpcNotification,
+  type Request as RpcRequest,
+  type Response as RpcResponse,
+  resultResponse,
+  withParams,
+  withResult,
+} from '../protocol/message.js';
+export {
   type Call,
+  type Context,
   type Middleware,
   type Principal,
   pipe,
@@ -15,7 +35,9 @@ export * from './exports/gateway.js';
 export * from './exports/middleware.js';
 export * from './exports/tasks.js';
 export { type CommandOptions, fromCommand } from './from-command.js';
+export { fromHandler, type HandlerOptions } from './from-handler.js';
 export { fromUrl, type UrlOptions } from './from-url.js';
+export type { Closable, OutletOptions } from './outlet.js';
 export { type HttpServer, type ServeHttpOptions, serveHttp } from './serve-http.js';
 export { type ServeStdioOptions, type StdioServer, serveStdio } from './serve-stdio.js';
 export { stderrLog } from './stderr-log.js';
