@@ -9,5 +9,9 @@ export function stopSignal(): AbortSignal {
     controller.abort();
   };
   process.on('SIGINT', stop).on('SIGTERM', stop);
+  // Children are in groups of their own and miss a hang-up. With a config file, the signal reloads that instead.
+  process.on('SIGHUP', () => {
+    if (process.listenerCount('SIGHUP') === 1) stop();
+  });
   return controller.signal;
 }

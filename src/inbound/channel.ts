@@ -9,7 +9,7 @@ import type { HttpHeaders, Peer, Principal, Session } from '../protocol/service.
 import { LEGACY } from '../protocol/versions.js';
 import { type Answer, Conversation, newSessionId, type Origin } from './conversation.js';
 import type { Dispatcher } from './dispatcher.js';
-import { refuseMissingMeta, refuseUnsupported, unsupportedVersion } from './modern.js';
+import { refuseHandshake, refuseMissingMeta, refuseUnsupported } from './modern.js';
 
 export interface ChannelOptions {
   readonly dispatcher: Dispatcher;
@@ -54,7 +54,7 @@ export class ClientChannel {
       return;
     }
     const message = toClientMessage(json);
-    this.options.dispatcher.context.trace?.('client', 'in', message);
+    this.options.dispatcher.context.trace?.('client', 'in', message, this.conversation);
     if (message.kind === 'request') this.request(message);
     else this.conversation.accept(message, this.origin(this.session));
   }
@@ -67,7 +67,7 @@ export class ClientChannel {
   send(message: Message | Response[]): void {
     if (this.closed) return;
     const { trace } = this.options.dispatcher.context;
-    if (trace) for (const one of [message].flat()) trace('client', 'out', one);
+    if (trace) for (const one of [message].flat()) trace('client', 'out', one, this.conversation);
     this.options.write(message);
   }
 
@@ -108,7 +108,7 @@ export class ClientChannel {
 
   private initialize(request: Request): void {
     if (this.options.modernOnly) {
-      this.send(withId(unsupportedVersion(request.params.get('protocolVersion')?.string), request.id));
+      this.send(refuseHandshake(request));
       return;
     }
     this.session?.closed.fire('The client has opened another session');

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Json } from '../json/json.js';
 import { Cancel } from '../protocol/cancel.js';
-import { BadMessage, toClientMessage } from '../protocol/decode.js';
+import { BadMessage, parseFromClient, toClientMessage } from '../protocol/decode.js';
 import { Failure } from '../protocol/errors.js';
 import { idKey, type Message, type Notification, type Request, type Response, withId } from '../protocol/message.js';
 import { CANCELLED, PROGRESS } from '../protocol/methods.js';
@@ -12,6 +12,9 @@ import type { Dispatcher } from './dispatcher.js';
 
 const MAX_IN_FLIGHT = 10_000;
 const MAX_BATCH = 1000;
+const BATCH_FULL = new Failure('too-large', "The batch's responses together are over the limit (--max-message)", {
+  mayHaveRun: true,
+});
 
 /** Where a message came from: a Call, less what is made for each request. */
 export type Origin = Omit<Call, 'cancel'>;
@@ -34,13 +37,22 @@ export class Conversation {
   private readonly calls = new Map<string, Cancel>();
   private readonly asks = new Multiplexer<Ask>((message, ask) => ask.send(message));
   private askedBy: Origin | undefined = undefined;
-  private open = 0;
+  /** Every request in flight, even if its id has been used again. */
+  private readonly open = new Set<Cancel>();
   private ended: Failure | undefined = undefined;
 
-  constructor(private readonly dispatcher: Dispatcher) {}
+  /** Names the client in a trace. */
+  private readonly wire: object | string;
+
+  constructor(
+    private readonly dispatcher: Dispatcher,
+    wire?: string,
+  ) {
+    this.wire = wire ?? this;
+  }
 
   get busy(): boolean {
-    return this.open > 0;
+    return this.open.size > 0;
   }
 
   readonly asking = (): boolean => this.asks.size > 0;
@@ -58,7 +70,7 @@ export class Conversation {
   }
 
   request(request: Request, origin: Origin, answer: Answer): void {
-    if (this.open >= MAX_IN_FLIGHT) {
+    if (this.open.size >= MAX_IN_FLIGHT) {
       const failure = new Failure('overloaded', `More than ${MAX_IN_FLIGHT} requests are in flight`);
       answer(withId(failure.toResponse(), request.id), failure);
       return;
@@ -67,12 +79,14 @@ export class Conversation {
     const cancel = new Cancel();
     const { principal, session, peer, headers, server } = origin;
     this.calls.set(key, cancel);
-    this.open++;
+    this.open.add(cancel);
     this.dispatcher.request(request, { principal, session, peer, cancel, headers, server }, (response, failure) => {
-      this.open--;
+      this.open.delete(cancel);
       if (this.calls.get(key) === cancel) this.calls.delete(key);
-      if (request.method === 'initialize') this.version = response.result?.get('protocolVersion')?.string;
-      answer(cancel.reason?.kind === 'cancelled' ? undefined : response, failure);
+      if (request.method === 'initialize' && response.result)
+        this.version = response.result.get('protocolVersion')?.string;
+      const withdrawn = cancel.reason?.kind === 'cancelled' && cancel.reason !== this.ended;
+      answer(withdrawn ? undefined : response, failure);
     });
   }
 
@@ -102,7 +116,7 @@ export class Conversation {
     if (items.length === 0 || items.length > MAX_BATCH) throw refusal(`A batch holds 1 to ${MAX_BATCH} messages`);
     return items.map((item) => {
       try {
-        const message = toClientMessage(item);
+        const message = toClientMessage(parseFromClient(item.bytes));
         if (message.kind !== 'request' || message.method !== 'initialize') return message;
         return new BadMessage('"initialize" cannot be part of a batch', message.id, false);
       } catch (error) {
@@ -116,14 +130,17 @@ export class Conversation {
   batch(messages: (Message | BadMessage)[], origin: Origin, done: (responses: Response[]) => void): void {
     const responses: Response[] = [];
     let waiting = messages.length;
+    let room = this.dispatcher.context.maxMessage;
     const answer: Answer = (response) => {
-      if (response) responses.push(response);
+      const size = response?.result?.bytes.length ?? response?.error?.bytes.length ?? 0;
+      if (response) responses.push(size <= room ? response : withId(BATCH_FULL.toResponse(), response.id));
+      if (size <= room) room -= size;
       if (--waiting === 0) done(responses);
     };
     for (const message of messages) {
       if (message instanceof BadMessage) answer(this.refuse(message));
       else {
-        this.dispatcher.context.trace?.('client', 'in', message);
+        this.dispatcher.context.trace?.('client', 'in', message, this.wire);
         if (message.kind === 'request') this.request(message, origin, answer);
         else {
           this.accept(message, origin);
@@ -141,7 +158,7 @@ export class Conversation {
 
   end(reason: Failure): void {
     this.endAsks(reason);
-    for (const cancel of [...this.calls.values()]) cancel.fire(reason);
+    for (const cancel of [...this.open]) cancel.fire(reason);
   }
 
   private forward(notification: Notification, origin: Origin): void {

@@ -45,7 +45,11 @@ class Dispatched {
     if (!done) return;
     this.done = undefined;
     this.watch.stop();
-    done(withId(response, this.request.id), failure);
+    try {
+      done(withId(response, this.request.id), failure);
+    } catch (error) {
+      this.owner.context.log.error(`A response was not delivered: ${describe(error)}`);
+    }
     if (this.owner.open.empty) this.owner.onIdle?.();
   }
 

@@ -1,9 +1,10 @@
 import type { Bytes } from '../json/bytes.js';
 import { Json } from '../json/json.js';
+import { Budget } from '../protocol/budget.js';
 import { BadMessage, parseFromClient, toClientMessage } from '../protocol/decode.js';
 import { describe, Failure } from '../protocol/errors.js';
 import { type Exchange, type Gate, header, mediaType, type Route, routeOf } from '../protocol/exchange.js';
-import { encode, type Message, withId } from '../protocol/message.js';
+import { encode, type Message } from '../protocol/message.js';
 import { metaOf, VERSION } from '../protocol/meta.js';
 import { LEGACY, MODERN } from '../protocol/versions.js';
 import { type Accepts, acceptsOf, JSON_TYPE } from './accept.js';
@@ -11,7 +12,7 @@ import type { Dispatcher } from './dispatcher.js';
 import { ModernHttp } from './http-modern.js';
 import { HttpSessions, type SessionLimits } from './http-sessions.js';
 import { SseSessions } from './http-sse.js';
-import { unsupportedVersion } from './modern.js';
+import { refuseHandshake } from './modern.js';
 import type { OriginGuard } from './origin-guard.js';
 import { Replies, refuse } from './reply.js';
 
@@ -20,9 +21,13 @@ export interface EndpointOptions extends SessionLimits {
   readonly gates: readonly Gate[];
   readonly modernOnly: boolean;
   readonly keepAlive: number;
+  /** The most bytes of large request bodies that are held at once. */
+  readonly maxBuffered?: number | undefined;
   /** For an endpoint that is mounted under a path of someone else's choosing. */
   readonly route?: ((url: string) => Route | undefined) | undefined;
 }
+
+const MAX_BUFFERED = 128 * 2 ** 20;
 
 function notAllowed(allow: string): Failure {
   return new Failure('invalid', `Method not allowed; use ${allow}`, { status: 405, headers: { allow } });
@@ -33,12 +38,14 @@ export class Endpoint {
   private readonly modern: ModernHttp;
   private readonly sessions: HttpSessions;
   private readonly sse: SseSessions;
+  private readonly budget: Budget;
 
   constructor(
     private readonly dispatcher: Dispatcher,
     private readonly options: EndpointOptions,
   ) {
     const replies = new Replies(dispatcher.context, options.keepAlive);
+    this.budget = new Budget(options.maxBuffered ?? MAX_BUFFERED);
     this.modern = new ModernHttp(dispatcher, replies);
     this.sessions = new HttpSessions(dispatcher, replies, options);
     this.sse = new SseSessions(dispatcher, replies, options.maxSessions);
@@ -47,6 +54,7 @@ export class Endpoint {
   /** Never throws. */
   handle(exchange: Exchange): void {
     try {
+      exchange.budget = this.budget;
       if (this.dispatcher.draining) exchange.setHeader('connection', 'close');
       if (exchange.url === '/healthz') exchange.send(200, JSON_TYPE, Json.of({ alive: true }).bytes);
       else if (this.options.guard.check(exchange)) return;
@@ -83,7 +91,16 @@ export class Endpoint {
       const answered = (gates[index] as Gate)(exchange);
       if (answered === true) return;
       if (answered === false) continue;
-      answered.then((done) => done || this.pass(exchange, index + 1)).catch((error) => this.fail(exchange, error));
+      // A stream that was opened for a client that has already gone would never be closed.
+      let gone = false;
+      const { onAbort } = exchange;
+      exchange.onAbort = () => {
+        gone = true;
+        onAbort?.();
+      };
+      answered
+        .then((done) => done || gone || this.pass(exchange, index + 1))
+        .catch((error) => this.fail(exchange, error));
       return;
     }
     this.route(exchange);
@@ -165,7 +182,7 @@ export class Endpoint {
         return;
       }
       message = toClientMessage(json);
-      this.dispatcher.context.trace?.('client', 'in', message);
+      this.dispatcher.context.trace?.('client', 'in', message, id ?? exchange);
       this.choose(exchange, message, id, server, accepts);
     } catch (error) {
       if (error instanceof BadMessage && error.isResponse && id !== undefined) {
@@ -186,13 +203,8 @@ export class Endpoint {
     const claimed = message.kind === 'response' ? undefined : metaOf(message.params).get(VERSION);
     const version = header(exchange.headers, 'mcp-protocol-version');
     if (claimed === undefined && message.kind === 'request' && message.method === 'initialize') {
-      if (!this.options.modernOnly) this.sessions.open(exchange, message, server, accepts);
-      else
-        exchange.send(
-          400,
-          JSON_TYPE,
-          encode(withId(unsupportedVersion(message.params.get('protocolVersion')?.string), message.id)),
-        );
+      if (this.options.modernOnly) exchange.send(400, JSON_TYPE, encode(refuseHandshake(message)));
+      else this.sessions.open(exchange, message, server, accepts);
     } else if (
       id !== undefined &&
       version !== MODERN &&

@@ -1,11 +1,12 @@
 import { Cancel } from '../protocol/cancel.js';
-import type { BadMessage } from '../protocol/decode.js';
+import { BadMessage } from '../protocol/decode.js';
 import { Failure, type FailureKind } from '../protocol/errors.js';
 import type { Exchange } from '../protocol/exchange.js';
-import type { Message, Response } from '../protocol/message.js';
+import type { Message, Request, Response } from '../protocol/message.js';
 import { CANCELLED, LOG } from '../protocol/methods.js';
 import type { Peer, Principal, Session } from '../protocol/service.js';
 import { LATEST_LEGACY } from '../protocol/versions.js';
+import { COMMENT } from '../wire/events.js';
 import type { Accepts } from './accept.js';
 import { Conversation, newSessionId, type Origin } from './conversation.js';
 import { type Dispatcher, hasExpired } from './dispatcher.js';
@@ -28,10 +29,10 @@ export class HttpSession implements Session {
   readonly closed = new Cancel();
   readonly asking: () => boolean;
   readonly conversation: Conversation;
-  readonly buffer = new ReplayBuffer();
+  readonly buffer: ReplayBuffer;
   /** When it was first seen with nothing open. */
   idleSince: number | undefined = undefined;
-  private readonly standalone = new ResumableStream(this.buffer);
+  private readonly standalone: ResumableStream;
   private readonly posts = new Set<Post>();
 
   constructor(
@@ -41,7 +42,9 @@ export class HttpSession implements Session {
     readonly server: string | undefined,
   ) {
     this.id = newSessionId(dispatcher.context);
-    this.conversation = new Conversation(dispatcher);
+    this.buffer = new ReplayBuffer(dispatcher.context.maxMessage);
+    this.standalone = new ResumableStream(this.buffer);
+    this.conversation = new Conversation(dispatcher, this.id);
     this.asking = this.conversation.asking;
     this.peer = {
       ...this.conversation.peer((message) => this.send(message, this.likelyPost(message))),
@@ -57,33 +60,43 @@ export class HttpSession implements Session {
     return this.conversation.busy || this.standalone.connected;
   }
 
-  /** `onAnswer` sees a single request's response before the client does. */
-  post(
-    exchange: Exchange,
-    body: Message | (Message | BadMessage)[],
-    accepts: Accepts,
-    onAnswer?: (response: Response | undefined, reply: Reply) => void,
-  ): void {
+  /** Answers `initialize`. Unless that succeeds, the session ends and its id is kept back. */
+  open(exchange: Exchange, initialize: Request, accepts: Accepts): void {
+    const reply = new Reply(this.replies, exchange, accepts);
+    const announce = (): void => {
+      reply.onStart = undefined;
+      exchange.setHeader('mcp-session-id', this.id);
+    };
+    // A slow handshake needs keep-alives, and headers cannot follow them.
+    reply.onStart = announce;
+    reply.onAbort = () => this.closed.fire('The client left during the handshake');
+    const post: Post = { reply, stream: undefined };
+    this.conversation.request(initialize, this.origin(exchange, post), (response, failure) => {
+      if (response?.result) reply.onStart?.();
+      reply.onStart = undefined;
+      this.finish(post, response ?? [], failure);
+      if (!response?.result) this.closed.fire('The handshake failed');
+    });
+  }
+
+  post(exchange: Exchange, body: Message | (Message | BadMessage)[], accepts: Accepts): void {
     const post: Post = { reply: new Reply(this.replies, exchange, accepts), stream: undefined };
-    const peer = this.conversation.peer((message) => this.send(message, this.posts.has(post) ? post : undefined));
-    const { principal, headers } = exchange;
-    const origin: Origin = { principal, session: this, peer, headers, server: this.server };
-    if (!Array.isArray(body) && body.kind !== 'request') {
-      this.conversation.accept(body, origin);
+    const origin = this.origin(exchange, post);
+    const messages = Array.isArray(body) ? body : [body];
+    if (!messages.some((message) => message instanceof BadMessage || message.kind === 'request')) {
+      if (Array.isArray(body)) this.conversation.batch(body, origin, () => {});
+      else if (body.kind !== 'request') this.conversation.accept(body, origin);
       post.reply.end();
       return;
     }
-    // A slow call gets an event id early, so that it can be resumed. The handshake waits: it may fail.
-    if (accepts.stream && !onAnswer) {
+    // A slow call gets an event id early, so that it can be resumed.
+    if (accepts.stream) {
       this.posts.add(post);
       post.reply.onTick = () => this.streamOf(post);
     }
     if (Array.isArray(body)) this.conversation.batch(body, origin, (responses) => this.finish(post, responses));
-    else {
-      this.conversation.request(body, origin, (response, failure) => {
-        onAnswer?.(response, post.reply);
-        this.finish(post, response ?? [], failure);
-      });
+    else if (body.kind === 'request') {
+      this.conversation.request(body, origin, (response, failure) => this.finish(post, response ?? [], failure));
     }
   }
 
@@ -91,11 +104,25 @@ export class HttpSession implements Session {
   get(exchange: Exchange, lastEventId: string | undefined): void {
     const found = lastEventId ? this.buffer.find(lastEventId) : undefined;
     if (lastEventId && !found) throw new Failure('invalid', 'That stream is too old to resume, or never existed');
+    // The standard way to stop an event stream's client from coming back.
+    if (found?.[0].endedAt(found[1])) {
+      exchange.send(204);
+      return;
+    }
     const reply = new Reply(this.replies, exchange, { json: false, stream: true });
     reply.onTick = () => {
       if (hasExpired(exchange.principal)) reply.end();
     };
     (found?.[0] ?? this.standalone).attach(reply, this.primes, found?.[1]);
+  }
+
+  private origin({ principal, headers }: Exchange, post: Post): Origin {
+    const peer = this.conversation.peer((message) => {
+      // A response that was cut before its first event can never be resumed.
+      const reachable = this.posts.has(post) && (post.stream !== undefined || !post.reply.ended);
+      this.send(message, reachable ? post : undefined);
+    });
+    return { principal, session: this, peer, headers, server: this.server };
   }
 
   /** Clients of earlier revisions fail on an event with no data. */
@@ -121,7 +148,7 @@ export class HttpSession implements Session {
 
   private send(message: Message, post: Post | undefined): void {
     if (this.closed.reason) return;
-    this.dispatcher.context.trace?.('client', 'out', message);
+    this.dispatcher.context.trace?.('client', 'out', message, this.id);
     (post ? this.streamOf(post) : this.standalone).send(message);
   }
 
@@ -130,16 +157,17 @@ export class HttpSession implements Session {
     const { reply, stream } = post;
     if (stream) {
       for (const response of [answer].flat()) {
-        this.dispatcher.context.trace?.('client', 'out', response);
+        this.dispatcher.context.trace?.('client', 'out', response, this.id);
         stream.send(response);
       }
       stream.finish();
-    } else if (Array.isArray(answer) && answer.length === 0) reply.end();
-    else
-      reply.respond(
-        answer,
-        failure && !failure.mayHaveRun && BY_STATUS.includes(failure.kind) ? failure.status : 200,
-        failure,
-      );
+    } else if (Array.isArray(answer) && answer.length === 0) {
+      // A cancelled request has no response, and a 202 is for notifications.
+      if (reply.accepts.stream) reply.write(COMMENT);
+      reply.end();
+    } else {
+      const byStatus = failure && !failure.mayHaveRun && BY_STATUS.includes(failure.kind);
+      reply.respond(answer, byStatus ? failure.status : 200, failure);
+    }
   }
 }

@@ -2,6 +2,7 @@
 import { Failure } from '../protocol/errors.js';
 import { type Exchange, header } from '../protocol/exchange.js';
 import type { Request } from '../protocol/message.js';
+import { sameCaller } from '../protocol/service.js';
 import { LEGACY } from '../protocol/versions.js';
 import type { Accepts } from './accept.js';
 import type { Dispatcher } from './dispatcher.js';
@@ -25,7 +26,7 @@ export function tooManySessions(limit: number): Failure {
 }
 
 export class HttpSessions {
-  /** Least recently opened first. */
+  /** Least recently used first. */
   private readonly sessions = new Map<string, HttpSession>();
   private timer: NodeJS.Timeout | undefined = undefined;
 
@@ -42,16 +43,14 @@ export class HttpSessions {
     this.sessions.set(session.id, session);
     session.closed.on(() => this.sessions.delete(session.id));
     this.timer ??= setInterval(() => this.sweep(), Math.min(10_000, this.limits.sessionIdle / 4)).unref();
-    exchange.setHeader('mcp-session-id', session.id);
-    session.post(exchange, initialize, accepts, (response, reply) => {
-      if (!response?.result || reply.ended) session.closed.fire('The handshake failed');
-    });
+    session.open(exchange, initialize, accepts);
   }
 
   /** The caller's own session. Throws a Failure to refuse. */
   find(exchange: Exchange, id: string, server: string | undefined): HttpSession {
     const session = this.sessions.get(id);
-    if (!session || session.principal.id !== exchange.principal.id || session.server !== server) throw unknownSession();
+    if (!session || !sameCaller(session.principal, exchange.principal) || session.server !== server)
+      throw unknownSession();
     const version = header(exchange.headers, 'mcp-protocol-version');
     if (version !== undefined && version !== session.conversation.version && !LEGACY.includes(version)) {
       throw new Failure(
@@ -60,6 +59,8 @@ export class HttpSessions {
       );
     }
     session.idleSince = undefined;
+    this.sessions.delete(id);
+    this.sessions.set(id, session);
     return session;
   }
 
@@ -69,16 +70,19 @@ export class HttpSessions {
   }
 
   private endLongestIdle(): void {
-    let oldest: HttpSession | undefined;
     for (const session of this.sessions.values()) {
-      if (!session.active && (!oldest || (session.idleSince ?? Infinity) < (oldest.idleSince ?? Infinity)))
-        oldest = session;
+      if (session.active) continue;
+      session.closed.fire('The session was ended to make room');
+      return;
     }
-    if (!oldest) throw tooManySessions(this.limits.maxSessions);
-    oldest.closed.fire('The session was ended to make room');
+    throw tooManySessions(this.limits.maxSessions);
   }
 
   private sweep(): void {
+    if (this.sessions.size === 0) {
+      clearInterval(this.timer);
+      this.timer = undefined;
+    }
     const now = performance.now();
     for (const session of this.sessions.values()) {
       session.buffer.expire(now);

@@ -2,6 +2,7 @@
 
 import { type Exchange, sessionIdOf } from '../protocol/exchange.js';
 import { encodeAll } from '../protocol/message.js';
+import { type Principal, sameCaller } from '../protocol/service.js';
 import { event } from '../wire/events.js';
 import { ClientChannel } from './channel.js';
 import { newSessionId } from './conversation.js';
@@ -11,7 +12,7 @@ import { type Replies, Reply } from './reply.js';
 
 interface Stream {
   readonly channel: ClientChannel;
-  readonly owner: string;
+  readonly owner: Principal;
   readonly end: () => void;
 }
 
@@ -47,7 +48,7 @@ export class SseSessions {
     reply.onTick = () => {
       if (hasExpired(principal)) end();
     };
-    this.streams.set(id, { channel, owner: principal.id, end });
+    this.streams.set(id, { channel, owner: principal, end });
     // Relative, so that it holds behind a proxy that adds a prefix.
     const up = /\/sse\/(?:\?|$)/.test(exchange.url) ? '../' : '';
     reply.write(event(`${up}messages?sessionId=${id}`, undefined, 'endpoint'));
@@ -56,7 +57,7 @@ export class SseSessions {
   /** The caller's own channel, set to speak as this exchange. Throws a Failure to refuse. */
   find(exchange: Exchange): ClientChannel {
     const stream = this.streams.get(sessionIdOf(exchange) ?? '');
-    if (stream?.owner !== exchange.principal.id) throw unknownSession();
+    if (!stream || !sameCaller(stream.owner, exchange.principal)) throw unknownSession();
     stream.channel.principal = exchange.principal;
     stream.channel.headers = exchange.headers;
     return stream.channel;

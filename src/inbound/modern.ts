@@ -1,13 +1,18 @@
 /** What every binding checks of a request in revision 2026-07-28. */
 import { Code } from '../protocol/errors.js';
-import { errorResponse, type Request, type Response } from '../protocol/message.js';
+import { errorResponse, type Request, type Response, withId } from '../protocol/message.js';
 import { CAPABILITIES, LOG_LEVEL, LOG_LEVELS, metaOf, VERSION } from '../protocol/meta.js';
 import { REMOVED } from '../protocol/methods.js';
 import { MODERN } from '../protocol/versions.js';
 
-export function unsupportedVersion(requested: string | undefined): Response {
+function unsupportedVersion(requested: string | undefined): Response {
   const message = `Unsupported protocol version; this server supports ${MODERN}`;
   return errorResponse(Code.unsupportedVersion, message, { supported: [MODERN], requested: requested ?? '' });
+}
+
+/** The answer to `initialize` under `--modern-only`. */
+export function refuseHandshake({ params, id }: Request): Response {
+  return withId(unsupportedVersion(params.get('protocolVersion')?.string), id);
 }
 
 /** The error for a request that lacks the `_meta` that every modern one has. */

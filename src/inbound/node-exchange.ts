@@ -1,25 +1,42 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { type Bytes, fromBuffer } from '../json/bytes.js';
+import type { Socket } from 'node:net';
+import type { Bytes } from '../json/bytes.js';
+import type { Budget } from '../protocol/budget.js';
+import { Cancel } from '../protocol/cancel.js';
 import { tooLarge } from '../protocol/decode.js';
 import { Failure } from '../protocol/errors.js';
 import type { Exchange, Sink } from '../protocol/exchange.js';
 import type { HttpHeaders, Principal } from '../protocol/service.js';
-import { Ticker } from '../wire/ticker.js';
 import { WritableSink } from '../wire/writable-sink.js';
+import { Upload } from './upload.js';
 
-/** An upload with no byte for this many seconds has stalled. */
-const STALL = 10;
-const uploads = new Ticker(1000);
+/** A reader that takes nothing for this long is cut off, as nginx does by default. */
+const STUCK = 60_000;
+/** A response up to this size fits in the socket's own buffer. */
+const SMALL = 65_536;
+
+const closings = new WeakMap<Socket, Cancel>();
+
+/** Fires when a socket closes. A pipelined response that still waits for its turn is not told. */
+function closingOf(socket: Socket): Cancel {
+  const known = closings.get(socket);
+  if (known) return known;
+  const closing = new Cancel();
+  socket.once('close', () => closing.fire());
+  closings.set(socket, closing);
+  return closing;
+}
 
 /** An Exchange over `node:http`. */
 export class NodeExchange implements Exchange {
   readonly method: string;
   readonly url: string;
   readonly headers: HttpHeaders;
+  budget: Budget | undefined = undefined;
   onAbort: (() => void) | undefined = undefined;
   private readonly extra: string[] = [];
-  private quiet = 0;
-  private finishRead: ((body: Bytes | Failure) => void) | undefined = undefined;
+  private upload: Upload | undefined = undefined;
+  private closed = false;
 
   /** `body` is given if a framework has already read it. */
   constructor(
@@ -31,12 +48,12 @@ export class NodeExchange implements Exchange {
     this.method = request.method as string;
     this.url = request.url as string;
     this.headers = request.headers;
-    response.on('close', () => {
-      if (response.writableEnded) return;
-      this.body = new Failure('cancelled', 'The client has gone');
-      this.finishRead?.(this.body);
-      this.onAbort?.();
-    });
+    const close = (): void => this.close();
+    response.on('close', close);
+    if (response.socket) return;
+    const closing = closingOf(request.socket);
+    closing.on(close);
+    response.on('close', () => closing.off(close));
   }
 
   read(limit: number, done: (body: Bytes | Failure) => void): void {
@@ -45,30 +62,11 @@ export class NodeExchange implements Exchange {
     if (known !== undefined) done(typeof known === 'string' && known.length > limit ? tooLarge(known, limit) : known);
     else if (length > limit) done(tooLarge('', limit));
     else {
-      const watch = uploads.watch(this);
-      let text = '';
-      this.finishRead = (body) => {
-        watch.stop();
-        text = '';
-        this.finishRead = undefined;
+      this.upload = new Upload(request, length, limit, this.budget, (body) => {
         this.body = body;
         done(body);
-      };
-      request.on('data', (chunk: Buffer) => {
-        if (!this.finishRead) return;
-        this.quiet = 0;
-        text += fromBuffer(chunk);
-        if (text.length > limit) this.finishRead(tooLarge('', limit));
-        else if (text.length === length) this.finishRead(text as Bytes);
       });
-      if (!(length > 0)) request.on('end', () => this.finishRead?.(text as Bytes));
     }
-  }
-
-  tick(): void {
-    if (++this.quiet <= STALL) return;
-    this.setHeader('connection', 'close');
-    this.finishRead?.(new Failure('invalid', `The upload stalled for ${STALL} s`, { status: 408 }));
   }
 
   setHeader(name: string, value: string): void {
@@ -80,6 +78,7 @@ export class NodeExchange implements Exchange {
     if (response.headersSent || response.destroyed) return;
     if (type) extra.push('content-type', type);
     if (status !== 204) extra.push('content-length', `${body.length}`);
+    if (body.length > SMALL) this.watchReader();
     response.writeHead(status, extra).end(body, 'latin1');
   }
 
@@ -87,6 +86,25 @@ export class NodeExchange implements Exchange {
     const { response, extra } = this;
     extra.push('content-type', type);
     if (!response.headersSent) response.writeHead(status, extra);
+    this.watchReader();
     return new WritableSink(response);
+  }
+
+  /** Node counts a write that is still moving as activity, so a slow reader is not taken for a stuck one. */
+  private watchReader(): void {
+    const { response } = this;
+    response.setTimeout(STUCK, () => {
+      if (response.writableLength > 0) response.destroy();
+    });
+  }
+
+  private close(): void {
+    if (this.closed) return;
+    this.closed = true;
+    this.upload?.release();
+    if (this.response.writableEnded) return;
+    this.body = new Failure('cancelled', 'The client has gone');
+    this.upload?.finish(this.body);
+    this.onAbort?.();
   }
 }

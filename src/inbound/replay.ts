@@ -5,8 +5,11 @@ import { encode, type Message, withId } from '../protocol/message.js';
 import { COMMENT, event } from '../wire/events.js';
 import type { Reply } from './reply.js';
 
-const MAX_BYTES = 2 ** 20;
+const RECENT_BYTES = 2 ** 20;
 const MAX_AGE = 300_000;
+/** What keeping an event costs beside its text. */
+const OVERHEAD = 128;
+const NOTHING = '' as Bytes;
 const TOO_LARGE = new Failure('unavailable', 'The response was cut off, and was too large to keep for resumption', {
   mayHaveRun: true,
 });
@@ -18,69 +21,65 @@ interface Kept {
   readonly at: number;
 }
 
-/** The latest events of one session, bounded by bytes and age. The newest is kept whatever its size. */
+/** Events, oldest first, bounded by bytes and age. The newest always stays. */
+class Shelf {
+  private readonly events = new Set<Kept>();
+  private size = 0;
+
+  constructor(private readonly limit: number) {}
+
+  add(kept: Kept): void {
+    this.events.add(kept);
+    this.size += kept.bytes.length + OVERHEAD;
+    this.dropWhile((oldest) => this.size > this.limit && oldest !== kept);
+  }
+
+  dropWhile(test: (oldest: Kept) => boolean): void {
+    for (const kept of this.events) {
+      if (!test(kept)) break;
+      this.events.delete(kept);
+      this.size -= kept.bytes.length + OVERHEAD;
+      kept.stream.forget(kept);
+    }
+  }
+}
+
+/** The latest events of one session. */
 export class ReplayBuffer {
   readonly streams = new Map<number, ResumableStream>();
-  private readonly events = new Set<Kept>();
-  private bytes = 0;
+  /** Notifications, and whatever has been written to a connection once. */
+  readonly recent = new Shelf(RECENT_BYTES);
+  /** Responses and asks that found no connection. They are apart, so that no flood of notifications pushes them out. */
+  readonly owed: Shelf;
   private count = 0;
+
+  constructor(maxMessage: number) {
+    this.owed = new Shelf(Math.max(maxMessage, RECENT_BYTES));
+  }
 
   next(): number {
     return ++this.count;
   }
 
-  keep(stream: ResumableStream, number: number, bytes: Bytes): void {
-    this.events.add({ stream, number, bytes: detach(bytes), at: performance.now() });
-    this.bytes += bytes.length;
-    stream.kept++;
-    // A large response that waits for its client must not be pushed out by the small events after it.
-    for (const kept of this.events) {
-      if (this.bytes <= MAX_BYTES + this.largest(bytes.length) || kept.number === number) break;
-      this.drop(kept);
-    }
-  }
-
   expire(now: number): void {
-    for (const kept of this.events) {
-      if (now - kept.at < MAX_AGE) break;
-      this.drop(kept);
-    }
-  }
-
-  since(stream: ResumableStream, number: number): Bytes[] {
-    return [...this.events].filter((kept) => kept.stream === stream && kept.number > number).map((kept) => kept.bytes);
+    for (const shelf of [this.recent, this.owed]) shelf.dropWhile(({ at }) => now - at >= MAX_AGE);
   }
 
   /** The stream that an event id names, and the event's number. */
   find(id: string): [ResumableStream, number] | undefined {
-    const [, key, number] = /^(\d+)-(\d+)$/.exec(id) ?? [];
+    const [, key, number] = /^(\d+)-(\d+)(?:-\d+)?$/.exec(id) ?? [];
     const stream = this.streams.get(Number(key));
     return stream && [stream, Number(number)];
-  }
-
-  private allowance = 0;
-
-  private largest(latest: number): number {
-    if (latest > MAX_BYTES) this.allowance = latest;
-    return this.allowance;
-  }
-
-  private drop(kept: Kept): void {
-    this.events.delete(kept);
-    this.bytes -= kept.bytes.length;
-    if (kept.bytes.length === this.allowance) this.allowance = 0;
-    if (--kept.stream.kept === 0 && kept.stream.finished) this.streams.delete(kept.stream.key);
   }
 }
 
 /** The events of one POST, or of the GET stream, across as many connections as it takes. */
 export class ResumableStream {
-  readonly key: number;
-  /** How many of its events the buffer holds. */
-  kept = 0;
-  finished = false;
+  private readonly key: number;
+  private readonly kept = new Set<Kept>();
+  private finished = false;
   private reply: Reply | undefined = undefined;
-  /** The number of the last event that went onto a connection. */
+  /** No event up to this number still waits for its first connection. */
   private written = 0;
 
   constructor(private readonly buffer: ReplayBuffer) {
@@ -92,28 +91,35 @@ export class ResumableStream {
     return this.reply !== undefined && !this.reply.ended;
   }
 
+  /** Whether a client that has event `after` has had all that there will be. */
+  endedAt(after: number): boolean {
+    return this.finished && this.since(after).length === 0;
+  }
+
   /** Moves to a new connection, and sends what came after event `after`. `prime` gives the client an id at once. */
   attach(reply: Reply, prime: boolean, after: number = this.written): void {
     this.reply?.end();
     this.reply = reply;
-    reply.write(prime ? (`id: ${this.key}-${after}\nretry: 500\ndata: \n\n` as Bytes) : COMMENT);
-    for (const bytes of this.buffer.since(this, after)) reply.write(bytes);
     this.written = this.buffer.next();
-    if (this.finished) reply.end();
+    // The last part only makes the id unique.
+    reply.write(prime ? (`id: ${this.key}-${after}-${this.written}\nretry: 500\ndata: \n\n` as Bytes) : COMMENT);
+    for (const { bytes } of this.since(after)) reply.write(bytes);
+    if (this.finished) this.finish();
   }
 
   send(message: Message): void {
-    const number = this.buffer.next();
+    const { buffer, connected } = this;
+    const number = buffer.next();
     const id = `${this.key}-${number}`;
     const bytes = event(encode(message), id);
-    const { connected } = this;
     if (connected) {
       this.reply?.write(bytes, message);
       this.written = number;
     }
-    if (!connected || bytes.length <= MAX_BYTES) this.buffer.keep(this, number, bytes);
+    if (!connected && message.kind !== 'notification') this.keep(buffer.owed, number, bytes);
+    else if (bytes.length <= RECENT_BYTES) this.keep(buffer.recent, number, bytes);
     else if (message.kind === 'response') {
-      this.buffer.keep(this, number, event(encode(withId(TOO_LARGE.toResponse(), message.id)), id));
+      this.keep(buffer.recent, number, event(encode(withId(TOO_LARGE.toResponse(), message.id)), id));
     }
   }
 
@@ -121,6 +127,23 @@ export class ResumableStream {
     this.finished = true;
     this.reply?.end();
     this.reply = undefined;
-    if (this.kept === 0) this.buffer.streams.delete(this.key);
+    // A client that was given an id comes back with it, and is told that the stream is over.
+    if (this.kept.size === 0) this.keep(this.buffer.recent, 0, NOTHING);
+  }
+
+  forget(kept: Kept): void {
+    this.kept.delete(kept);
+    if (this.finished && this.kept.size === 0) this.buffer.streams.delete(this.key);
+  }
+
+  private since(after: number): Kept[] {
+    return [...this.kept].filter(({ number }) => number > after);
+  }
+
+  private keep(shelf: Shelf, number: number, bytes: Bytes): void {
+    const own = bytes.length > RECENT_BYTES ? bytes : detach(bytes);
+    const kept = { stream: this, number, bytes: own, at: performance.now() };
+    this.kept.add(kept);
+    shelf.add(kept);
   }
 }

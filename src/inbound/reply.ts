@@ -1,7 +1,7 @@
 import type { Bytes } from '../json/bytes.js';
 import type { Json } from '../json/json.js';
 import type { Failure } from '../protocol/errors.js';
-import type { Exchange } from '../protocol/exchange.js';
+import { type Exchange, header } from '../protocol/exchange.js';
 import { encode, encodeAll, type Message, type Response, withId } from '../protocol/message.js';
 import type { Context } from '../protocol/service.js';
 import { COMMENT, EVENT_STREAM, event } from '../wire/events.js';
@@ -11,8 +11,6 @@ import { type Accepts, JSON_TYPE } from './accept.js';
 
 /** What may wait for a slow reader beside its progress and logs. One more message is always taken, of any size. */
 const ROOM = 4 * 2 ** 20;
-/** A reader that takes nothing for this long is cut off. */
-const STUCK = 300_000;
 
 /** What the replies of one endpoint share. */
 export class Replies {
@@ -48,11 +46,12 @@ export class Reply {
   onTick: ((now: number) => void) | undefined = undefined;
   /** Called if the client goes, or is cut off, before the end. */
   onAbort: (() => void) | undefined = undefined;
+  /** Called before the status line and headers of a stream are fixed. */
+  onStart: (() => void) | undefined = undefined;
   ended = false;
   private outbox: Outbox | undefined = undefined;
   private readonly watch: Watch;
   private quiet = 0;
-  private stuckSince: number | undefined = undefined;
 
   constructor(
     private readonly replies: Replies,
@@ -70,16 +69,14 @@ export class Reply {
 
   tick(now: number): void {
     this.onTick?.(now);
-    if (this.outbox?.congested) {
-      this.stuckSince ??= now;
-      if (now - this.stuckSince > STUCK) this.abort();
-    } else if (++this.quiet >= this.replies.quietTicks) this.write(this.accepts.stream ? COMMENT : ('\n' as Bytes));
+    if (this.outbox?.congested || ++this.quiet < this.replies.quietTicks) return;
+    this.write(this.accepts.stream ? COMMENT : ('\n' as Bytes));
   }
 
   /** A message before the response. A client that takes JSON alone does not get it. */
   notify(message: Message): void {
     if (this.ended || !this.accepts.stream) return;
-    this.replies.context.trace?.('client', 'out', message);
+    this.replies.context.trace?.('client', 'out', message, this.wire);
     this.write(event(encode(message)), message);
   }
 
@@ -88,13 +85,11 @@ export class Reply {
     if (this.ended) return;
     this.quiet = 0;
     if (!this.outbox) {
+      this.onStart?.();
       this.exchange.setHeader('cache-control', 'no-cache, no-transform');
       this.exchange.setHeader('x-accel-buffering', 'no');
       const sink = this.exchange.stream(200, this.accepts.stream ? EVENT_STREAM : JSON_TYPE);
-      const moving = (): void => {
-        this.stuckSince = undefined;
-      };
-      this.outbox = new Outbox(sink, this.room, () => this.abort(), moving);
+      this.outbox = new Outbox(sink, this.room, () => this.abort());
     }
     this.outbox.write(bytes, message);
   }
@@ -103,7 +98,7 @@ export class Reply {
   respond(response: Response | Response[], status: number, failure?: Failure): void {
     if (this.ended) return;
     const { trace } = this.replies.context;
-    if (trace) for (const one of [response].flat()) trace('client', 'out', one);
+    if (trace) for (const one of [response].flat()) trace('client', 'out', one, this.wire);
     const body = encodeAll(response);
     if (this.outbox || (status === 200 && !this.accepts.json)) this.write(this.accepts.stream ? event(body) : body);
     else {
@@ -121,6 +116,10 @@ export class Reply {
     this.ended = true;
     if (this.outbox) this.outbox.end();
     else this.exchange.send(202);
+  }
+
+  private get wire(): object | string {
+    return header(this.exchange.headers, 'mcp-session-id') ?? this.exchange;
   }
 
   private abort(): void {

@@ -60,7 +60,7 @@ export class StdioBinding {
         channel.endInput();
         resolve(true);
       };
-      input.on('data', this.onData).on('end', end).on('error', end);
+      input.on('data', this.onData).on('end', end).on('close', end).on('error', end);
       this.flushed.then(() => resolve(false));
     });
   }

@@ -1,10 +1,12 @@
-import { Cancel } from '../protocol/cancel.js';
+import { Cancel, LONGEST_DELAY } from '../protocol/cancel.js';
 import { Failure } from '../protocol/errors.js';
 import { LISTEN } from '../protocol/methods.js';
 import { type Middleware, type Peer, wrap } from '../protocol/service.js';
 
 /** Fails a call on which the server is silent for `ms`. Progress starts the wait anew; an open ask suspends it. */
 export function silenceTimeout(ms: number): Middleware {
+  const delay = Math.min(ms, LONGEST_DELAY);
+  const reason = `The server was silent for ${ms} ms (--timeout)`;
   return (next) =>
     wrap(next, {
       request(request, call) {
@@ -16,10 +18,9 @@ export function silenceTimeout(ms: number): Middleware {
         const timer = setTimeout(() => {
           const asking = call.session?.asking() ?? false;
           if (asking || excused) timer.refresh();
-          else
-            cancel.fire(new Failure('timeout', `The server was silent for ${ms} ms (--timeout)`, { mayHaveRun: true }));
+          else cancel.fire(new Failure('timeout', reason, { mayHaveRun: true }));
           excused = asking;
-        }, ms);
+        }, delay);
         const peer: Peer = {
           notify(notification) {
             timer.refresh();

@@ -1,5 +1,6 @@
-import type { ChildProcess, ChildProcessWithoutNullStreams } from 'node:child_process';
+import type { ChildProcess } from 'node:child_process';
 import { existsSync } from 'node:fs';
+import { PassThrough, type Readable, type Writable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import spawn from 'cross-spawn';
 import { type Bytes, fromBuffer, toText } from '../json/bytes.js';
@@ -29,32 +30,54 @@ export function whyNotStarted({ command, cwd, env }: Command, error: NodeJS.Errn
   return `command not found: ${command} (searched PATH=${env.PATH ?? env.Path ?? ''})`;
 }
 
+/** Node throws some failures to start, such as ENOTDIR, and emits the others. */
+function start({ command, args, cwd, env }: Command): ChildProcess | Error {
+  try {
+    return spawn(command, args, { cwd, env, detached: POSIX, windowsHide: true });
+  } catch (error) {
+    return error as Error;
+  }
+}
+
 /** A server's process, with everything that it starts in turn. Its stderr is always drained, into the log. */
 export class Child {
-  readonly process: ChildProcessWithoutNullStreams;
+  /** Undefined if it could not be started. Its streams are then stand-ins. */
+  readonly pid: number | undefined;
+  readonly stdin: Writable;
+  readonly stdout: Readable;
+  private readonly stderr: Readable;
+  /** Resolves when all that it printed has been read. */
+  readonly flushed: Promise<unknown>;
   /** Resolves with how it ended, or with the error that kept it from starting. */
   readonly exited: Promise<string | NodeJS.ErrnoException>;
   /** Its last lines on stderr. */
   readonly tail: string[] = [];
   private stopping: Promise<void> | undefined = undefined;
 
-  constructor({ command, args, cwd, env }: Command, log: Log) {
-    const child: ChildProcess = spawn(command, args, { cwd, env, detached: POSIX, windowsHide: true });
-    this.process = child as ChildProcessWithoutNullStreams;
-    if (POSIX && child.pid !== undefined) watchGroup(child.pid);
+  constructor(command: Command, log: Log) {
+    const started = start(command);
+    const child = started instanceof Error ? undefined : started;
+    this.pid = child?.pid;
+    // With no file descriptor left, a child has no streams.
+    this.stdin = child?.stdin ?? new PassThrough();
+    this.stdout = child?.stdout ?? new PassThrough();
+    this.stderr = child?.stderr ?? new PassThrough();
+    if (POSIX && this.pid !== undefined) watchGroup(this.pid);
+    this.flushed = new Promise((resolve) => child?.on('close', resolve));
     this.exited = new Promise((resolve) => {
-      child.on('error', resolve).on('exit', (code, signal) => resolve(signal ? `signal ${signal}` : `status ${code}`));
+      if (started instanceof Error) resolve(started);
+      child?.on('error', resolve).on('exit', (code, signal) => resolve(signal ? `signal ${signal}` : `status ${code}`));
     });
     const record = (line: Bytes): void => {
       if (line === '') return;
       const text = toText(line);
       if (this.tail.push(text) > TAIL_LINES) this.tail.shift();
-      log.info(text, { from: 'stderr', pid: child.pid });
+      log.info(text, { from: 'stderr', pid: this.pid });
     };
     const lines = new LineReader(LINE_LIMIT, record, (ends) => record(ends.replace('\0', ' ... ') as Bytes));
-    child.stderr?.on('data', (chunk: Buffer) => lines.push(fromBuffer(chunk))).on('end', () => lines.end());
+    this.stderr.on('data', (chunk: Buffer) => lines.push(fromBuffer(chunk))).on('end', () => lines.end());
     // A broken pipe shows as the exit that caused it.
-    for (const stream of child.stdio ?? []) stream?.on('error', () => {});
+    for (const stream of [this.stdin, this.stdout, this.stderr]) stream.on('error', () => {});
   }
 
   /** Ends its input, then signals the whole group, as the specification's shutdown order has it. Never rejects. */
@@ -64,9 +87,9 @@ export class Child {
   }
 
   private async terminate(): Promise<void> {
-    const { pid } = this.process;
+    const { pid } = this;
     if (pid === undefined) return;
-    this.process.stdin.end();
+    this.stdin.end();
     const left = await settles(this.exited, GRACE);
     if (POSIX) {
       const deadline = performance.now() + GRACE;
@@ -76,7 +99,7 @@ export class Child {
       forgetGroup(pid);
     } else if (!left) spawn('taskkill', ['/pid', `${pid}`, '/t', '/f'], { stdio: 'ignore' }).on('error', () => {});
     await settles(this.exited, GRACE);
-    for (const stream of this.process.stdio) stream?.destroy();
+    for (const stream of [this.stdin, this.stdout, this.stderr]) stream.destroy();
   }
 }
 

@@ -16,5 +16,7 @@ export function childEnvironment(inherit: boolean, own: Readonly<Record<string, 
   const ours = Object.entries(process.env).filter(([name]) =>
     inherit ? !name.toUpperCase().startsWith(ENV_PREFIX) : BASE.test(name),
   );
-  return { ...Object.fromEntries(ours), ...own };
+  // On Windows, `Path` and `PATH` are one variable.
+  const replaced = process.platform === 'win32' ? Object.keys(own).map((name) => name.toUpperCase()) : [];
+  return { ...Object.fromEntries(ours.filter(([name]) => !replaced.includes(name.toUpperCase()))), ...own };
 }

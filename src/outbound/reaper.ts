@@ -20,7 +20,11 @@ function report(): void {
       cwd: '/',
     });
     // An image with no shell does without: its children end with the container.
-    reaper.on('error', () => {}).unref();
+    const started = reaper;
+    const lost = (): void => {
+      if (reaper === started) reaper = undefined;
+    };
+    reaper.on('error', lost).on('exit', lost).unref();
     (reaper.stdin as Socket | null)?.on('error', () => {}).unref();
   }
   reaper.stdin?.write(`${[...groups].map((group) => -group).join(' ')}\n`);

@@ -1,21 +1,23 @@
-import { once } from 'node:events';
 import { type Bytes, fromBuffer, toText } from '../json/bytes.js';
 import { settles } from '../protocol/cancel.js';
 import { BadMessage, parse, tooLarge } from '../protocol/decode.js';
 import { describe, Failure } from '../protocol/errors.js';
 import type { Connector } from '../protocol/link.js';
 import { encode, type Message } from '../protocol/message.js';
+import { CANCELLED } from '../protocol/methods.js';
 import type { Context } from '../protocol/service.js';
 import { LineReader } from '../wire/lines.js';
 import { MessageLink } from '../wire/message-link.js';
 import { WritableSink } from '../wire/writable-sink.js';
 import { Child, type Command, whyNotStarted } from './child.js';
 import { childEnvironment } from './environment.js';
-import { afterStrayText } from './stray.js';
+import { amidStrayText } from './stray.js';
 
 /** How long the last output of a child that has exited may take to arrive. A grandchild can hold the pipe open. */
 const FLUSH_TIME = 200;
 const STRAY_SHOWN = 500;
+/** More than a burst of uploads can queue by default, so that only a child that has stopped reading meets it. */
+const MAX_BACKLOG = 192 * 2 ** 20;
 
 /** A server on the standard streams of a child. */
 class StdioLink extends MessageLink {
@@ -28,11 +30,18 @@ class StdioLink extends MessageLink {
   ) {
     super(context);
     this.child = new Child(command, context.log);
-    const { stdin, stdout } = this.child.process;
+    const { stdin, stdout } = this.child;
     const { maxMessage } = context;
     const lines = new LineReader(
       maxMessage,
-      (line) => this.readLine(line),
+      (line) => {
+        try {
+          this.readLine(line);
+        } catch (error) {
+          // A throw in an event handler would end the process, and every other call with it.
+          context.log.error(`A message from the server was not delivered: ${describe(error)}`);
+        }
+      },
       (ends) => this.receiveBroken(tooLarge(ends, maxMessage)),
     );
     this.input = new WritableSink(stdin);
@@ -47,18 +56,21 @@ class StdioLink extends MessageLink {
   }
 
   protected transmit(message: Message): void {
-    if (message.kind === 'request' && this.input.backlog > this.context.maxMessage) {
-      throw new Failure('overloaded', 'The server is not reading its input', { headers: { 'retry-after': '1' } });
+    if (this.input.backlog > MAX_BACKLOG) {
+      if (message.kind === 'request') {
+        throw new Failure('overloaded', 'The server is not reading its input', { headers: { 'retry-after': '1' } });
+      }
+      // Answers and cancellations are bounded by the requests before them.
+      if (message.kind === 'notification' && message.method !== CANCELLED) return;
     }
     this.input.write(`${encode(message)}\n` as Bytes);
   }
 
   private async supervise(): Promise<void> {
-    const { process, exited, tail } = this.child;
-    const flushed = once(process, 'close').catch(() => {});
+    const { pid, stdin, stdout, exited, flushed, tail } = this.child;
     const mute = new Promise((resolve) => {
-      process.stdout.on('close', resolve);
-      process.stdin.on('error', resolve);
+      stdout.on('close', resolve);
+      stdin.on('error', resolve);
     });
     const how = await Promise.race([exited, mute.then(() => settles(exited, FLUSH_TIME)).then(() => undefined)]);
     if (how instanceof Error) {
@@ -71,7 +83,7 @@ class StdioLink extends MessageLink {
       await settles(flushed, FLUSH_TIME);
       const cause = tail.length > 0 ? `its last lines on stderr were: ${tail.join(' | ')}` : undefined;
       const failure = new Failure('unavailable', message, { mayHaveRun: true, cause });
-      this.context.log.warn(describe(failure), { pid: process.pid });
+      this.context.log.warn(describe(failure), { pid });
       this.end(failure);
     }
     await this.child.stop();
@@ -82,14 +94,16 @@ class StdioLink extends MessageLink {
       this.receiveJson(parse(line));
     } catch (error) {
       if (!(error instanceof BadMessage)) throw error;
-      const found = afterStrayText(line);
-      const awaited = error.isResponse && this.calls.callOf(error.id) !== undefined;
-      if (found) {
-        this.logStray(found.stray);
-        this.receive(found.message);
-      } else if (awaited || /^\s*\{.*"jsonrpc"/.test(line)) this.receiveBroken(error);
-      else this.logStray(line);
+      this.recover(line, error);
     }
+  }
+
+  private recover(line: Bytes, bad: BadMessage): void {
+    const { stray, messages } = amidStrayText(line);
+    const awaited = bad.isResponse && this.calls.callOf(bad.id) !== undefined;
+    if (messages.length === 0 && (awaited || /^\s*\{.*"jsonrpc"/.test(line))) this.receiveBroken(bad);
+    else this.logStray(stray);
+    for (const message of messages) this.receive(message);
   }
 
   private logStray(text: Bytes): void {
@@ -99,7 +113,7 @@ class StdioLink extends MessageLink {
     this.context.log.warn('The server printed text on stdout, which is for messages alone', {
       from: 'stdout',
       text: shown,
-      pid: this.child.process.pid,
+      pid: this.child.pid,
     });
   }
 }

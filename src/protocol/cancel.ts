@@ -1,5 +1,8 @@
 import { Failure } from './errors.js';
 
+/** Node fires a timer with any longer delay at once. */
+export const LONGEST_DELAY = 2 ** 31 - 1;
+
 type Listener = (reason: Failure) => void;
 
 /** A one-time signal. It stands in for AbortController, which costs as much to make as a message does to parse. */
@@ -58,7 +61,7 @@ export class Cancel {
   sleep(ms: number): Promise<void> {
     let timer: NodeJS.Timeout;
     const elapsed = new Promise<void>((resolve) => {
-      timer = setTimeout(resolve, ms);
+      timer = setTimeout(resolve, Math.min(ms, LONGEST_DELAY));
     });
     return this.race(elapsed).finally(() => clearTimeout(timer));
   }
@@ -67,7 +70,8 @@ export class Cancel {
 /** Runs `work` under a Cancel that fires after `ms`, with a timeout that says what did not happen. */
 export async function within<T>(ms: number, what: string, work: (cancel: Cancel) => Promise<T>): Promise<T> {
   const cancel = new Cancel();
-  const timer = setTimeout(() => cancel.fire(new Failure('timeout', `${what} within ${ms / 1000} s`)), ms);
+  const expire = (): void => cancel.fire(new Failure('timeout', `${what} within ${ms / 1000} s`));
+  const timer = setTimeout(expire, Math.min(ms, LONGEST_DELAY));
   try {
     return await cancel.race(work(cancel));
   } finally {
@@ -78,7 +82,7 @@ export async function within<T>(ms: number, what: string, work: (cancel: Cancel)
 /** Waits for `promise` to settle either way, but no longer than `ms`. Says whether it did. */
 export function settles(promise: Promise<unknown>, ms: number): Promise<boolean> {
   return new Promise((resolve) => {
-    const timer = setTimeout(resolve, ms, false);
+    const timer = setTimeout(resolve, Math.min(ms, LONGEST_DELAY), false);
     const done = (): void => {
       clearTimeout(timer);
       resolve(true);

@@ -53,13 +53,13 @@ export function tooLarge(ends: string, limit: number): BadMessage {
 }
 
 /** Checks a document's grammar and depth. What it returns fits on one line. Throws BadMessage. */
-export function parse(bytes: Bytes): Json {
+export function parse(bytes: Bytes, levels = 2): Json {
   const text = bytes.charCodeAt(0) === 0xef && bytes.startsWith(BOM) ? (bytes.slice(BOM.length) as Bytes) : bytes;
   try {
-    const json = Json.parse(text, 2);
+    const json = Json.parse(text, levels);
     if (!json.bytes.includes('\n') && !json.bytes.includes('\r')) return json;
     // Only now is it known that every line end lies between tokens.
-    return Json.parse(json.bytes.replace(/[\r\n]/g, ' ') as Bytes, 2);
+    return Json.parse(json.bytes.replace(/[\r\n]/g, ' ') as Bytes, levels);
   } catch (error) {
     if (!(error instanceof JsonError)) throw error;
     throw salvage(text, `Invalid JSON: ${error.message}`, Code.parse);
@@ -69,17 +69,24 @@ export function parse(bytes: Bytes): Json {
 /** As `parse`, for what a client sent: servers skip an invalid line in silence, and the call would hang. */
 export function parseFromClient(bytes: Bytes): Json {
   if (!isValidUtf8(bytes)) throw salvage(bytes, 'The message is not valid UTF-8', Code.parse);
-  return parse(bytes);
+  // Down to `_meta` and `arguments`, which are read in any case or may be.
+  return parse(bytes, 3);
 }
 
 function isId(id: Json | undefined): id is Json {
   return id !== undefined && (id.type === 'string' || Number.isInteger(id.number));
 }
 
-function refuse(json: Json, reason: string, code?: number): never {
+/** A line of a JSON log may have an `id` and an `error` too, among keys of its own. */
+function meantAsResponse(json: Json): boolean {
+  if (json.get('method')) return false;
+  if (json.get('jsonrpc')) return true;
+  return json.members.length > 1 && json.members.every(({ name }) => ENVELOPE_KEYS.includes(name));
+}
+
+function refuse(json: Json, reason: string, code?: number, isResponse = meantAsResponse(json)): never {
   const ids = json.members.filter((member) => member.name === 'id');
   const id = ids.length === 1 && isId(ids[0]?.value) ? ids[0].value : undefined;
-  const isResponse = !json.get('method') && (json.get('result') ?? json.get('error')) !== undefined;
   throw new BadMessage(reason, id, isResponse, code);
 }
 
@@ -135,6 +142,9 @@ export function ambiguityMessage(key: string): string {
 /** As `toMessage`, and refuses what a server could read differently than we do. */
 export function toClientMessage(json: Json): Message {
   refuseAmbiguous(json, json, ENVELOPE_KEYS);
+  if (json.type === 'object' && !json.get('method') && !json.get('result') && !json.get('error')) {
+    refuse(json, 'A request needs a "method"', Code.invalidRequest, false);
+  }
   const message = toMessage(json);
   if (message.kind === 'response') return message;
   refuseAmbiguous(json, message.params, PARAMS_KEYS);

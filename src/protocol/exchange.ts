@@ -1,5 +1,6 @@
 /** One inbound HTTP request and its response, whatever server carries them. */
 import type { Bytes } from '../json/bytes.js';
+import type { Budget } from './budget.js';
 import type { Failure } from './errors.js';
 import type { HttpHeaders, Principal } from './service.js';
 
@@ -23,6 +24,8 @@ export interface Exchange {
   readonly headers: HttpHeaders;
   /** Who is calling. An authenticating Gate sets it. */
   principal: Principal;
+  /** What a large body counts against until the response has ended. The endpoint sets it. */
+  budget?: Budget | undefined;
   /** Called once if the client goes before the response has ended. */
   onAbort: (() => void) | undefined;
   /**

@@ -20,6 +20,11 @@ export interface Principal {
   readonly anonymous?: boolean | undefined;
 }
 
+/** Whether two requests come from one caller, with the same variables for its child. */
+export function sameCaller(a: Principal, b: Principal): boolean {
+  return a.id === b.id && (a.env === b.env || JSON.stringify(a.env) === JSON.stringify(b.env));
+}
+
 /** The user of this machine: stdio, or loopback without authentication. */
 export const LOCAL: Principal = { id: 'local', scopes: [] };
 
@@ -90,8 +95,16 @@ export interface Service {
   close(): Promise<void>;
 }
 
-/** Sees each message that crosses a wire. `in` is toward us. */
-export type Trace = (side: 'client' | 'server', direction: 'in' | 'out', message: Message) => void;
+/**
+ * Sees each message that crosses a wire. `in` is toward us. `wire` is the same for all messages of one link, channel,
+ * session or lone HTTP request.
+ */
+export type Trace = (
+  side: 'client' | 'server',
+  direction: 'in' | 'out',
+  message: Message,
+  wire: object | string,
+) => void;
 
 /** What an outlet tells the parts behind it. */
 export interface Context {

@@ -53,7 +53,7 @@ export abstract class MessageLink implements Link {
 
   /** Takes a message from the server. `related` is the id of our request that it belongs to, if the channel says. */
   protected receive(message: Message, related?: Json): void {
-    this.context.trace?.('server', 'in', message);
+    this.context.trace?.('server', 'in', message, this);
     if (message.kind === 'response') this.calls.settle(message);
     else if (message.kind === 'request') this.answer(message, this.peerFor(related));
     else if (message.method === CANCELLED) this.cancelled(message.params);
@@ -83,7 +83,7 @@ export abstract class MessageLink implements Link {
 
   private send(message: Message, call: Call | undefined): void {
     if (this.closed.reason) return;
-    this.context.trace?.('server', 'out', message);
+    this.context.trace?.('server', 'out', message, this);
     this.transmit(message, call);
   }
 

@@ -10,15 +10,17 @@ const SLOW = 4 * 2 ** 20;
 const CHUNK = 65_536;
 
 interface Queued {
-  bytes: Bytes;
+  readonly bytes: Bytes;
+  /** The key of its token, if it is progress. */
+  readonly token: string | undefined;
 }
 
 /**
- * The way to one reader. A slow reader never holds up the writer: its progress is coalesced, its logs are dropped,
- * and when the rest passes `room`, `onOverflow` is called.
+ * The way to one reader. A slow reader never holds up the writer: its progress is coalesced and its logs are dropped.
+ * When the rest passes `room`, `onOverflow` is called and no more notifications are taken.
  */
 export class Outbox {
-  private queue: Queued[] | undefined = undefined;
+  private queue: Set<Queued> | undefined = undefined;
   private queued = 0;
   /** The latest queued progress for each token. */
   private progress: Map<string, Queued> | undefined = undefined;
@@ -41,13 +43,13 @@ export class Outbox {
   write(bytes: Bytes, message?: Message): void {
     if (this.ending) return;
     if (this.queue) this.enqueue(this.queue, bytes, message);
-    else if (!this.sink.write(bytes)) this.queue = [];
+    else if (!this.sink.write(bytes)) this.queue = new Set();
   }
 
   /** Ends after what is queued. */
   end(): void {
     this.ending = true;
-    if (!this.queue?.length) this.sink.end();
+    if (!this.queue?.size) this.sink.end();
   }
 
   destroy(): void {
@@ -57,38 +59,44 @@ export class Outbox {
     this.sink.destroy();
   }
 
-  private enqueue(queue: Queued[], bytes: Bytes, message: Message | undefined): void {
+  private enqueue(queue: Set<Queued>, bytes: Bytes, message: Message | undefined): void {
     const notification = message?.kind === 'notification' ? message : undefined;
-    const token = notification?.method === PROGRESS ? notification.params.get(PROGRESS_TOKEN) : undefined;
+    const given = notification?.method === PROGRESS ? notification.params.get(PROGRESS_TOKEN) : undefined;
+    const token = given && idKey(given);
     const slow = this.queued > SLOW;
     if (slow && notification?.method === LOG) return;
-    const earlier = slow && token ? this.progress?.get(idKey(token)) : undefined;
-    const entry = earlier ?? { bytes: '' as Bytes };
-    const overflows = !earlier && this.queued > SLOW + this.room;
-    this.queued += bytes.length - entry.bytes.length;
-    entry.bytes = bytes.length < CHUNK && !earlier ? detach(bytes) : bytes;
-    if (earlier) return;
-    queue.push(entry);
-    if (token) {
-      this.progress ??= new Map();
-      this.progress.set(idKey(token), entry);
+    // The newer one goes to the back, so that event ids stay in order.
+    const earlier = slow && token !== undefined ? this.progress?.get(token) : undefined;
+    if (earlier) this.remove(queue, earlier);
+    else if (this.queued > SLOW + this.room) {
+      this.onOverflow();
+      if (notification || this.ending) return;
     }
-    if (overflows) this.onOverflow();
+    const entry = { bytes: bytes.length < CHUNK && !earlier ? detach(bytes) : bytes, token };
+    queue.add(entry);
+    this.queued += bytes.length;
+    if (token === undefined) return;
+    this.progress ??= new Map();
+    this.progress.set(token, entry);
+  }
+
+  private remove(queue: Set<Queued>, entry: Queued): void {
+    queue.delete(entry);
+    this.queued -= entry.bytes.length;
+    if (entry.token !== undefined && this.progress?.get(entry.token) === entry) this.progress.delete(entry.token);
   }
 
   private drain(): void {
     const { queue } = this;
     if (!queue) return;
-    this.progress = undefined;
-    let sent = 0;
     let open = true;
-    while (open && sent < queue.length) {
-      const { bytes } = queue[sent++] as Queued;
-      this.queued -= bytes.length;
-      open = this.sink.write(bytes);
+    for (const entry of queue) {
+      this.remove(queue, entry);
+      open = this.sink.write(entry.bytes);
+      if (!open) break;
     }
-    this.queue = open ? undefined : queue.slice(sent);
-    if (sent < queue.length) return;
+    if (open) this.queue = undefined;
+    if (queue.size > 0) return;
     if (this.ending) this.sink.end();
     else if (open) this.onDrained?.();
   }
