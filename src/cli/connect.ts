@@ -7,10 +7,12 @@ import { outlet } from './features/outlet.js';
 import { policy } from './features/policy.js';
 import { target } from './features/target.js';
 import { trace } from './features/trace.js';
+import { tuneHeap } from './heap.js';
 import { type Plan, sourceOf, withPlan } from './plan.js';
 import { stopSignal } from './signals.js';
 
 async function connect(plan: Plan): Promise<void> {
+  tuneHeap();
   const signal = stopSignal();
   const [source, { serveStdio }] = await Promise.all([sourceOf(plan), import('../api/serve-stdio.js')]);
   const server = await serveStdio(source, { ...plan.outlet, signal });

@@ -2,6 +2,7 @@
 import type { Bytes } from '../json/bytes.js';
 import type { Budget } from './budget.js';
 import type { Failure } from './errors.js';
+import { serverName } from './server-names.js';
 import type { HttpHeaders, Principal } from './service.js';
 
 /** Where a stream's bytes go. */
@@ -72,7 +73,7 @@ export function routeOf(url: string): Route | undefined {
   const match = ROUTE.exec(url);
   if (!match) return undefined;
   try {
-    return { endpoint: match[2] as Route['endpoint'], server: match[1] && decodeURIComponent(match[1]) };
+    return { endpoint: match[2] as Route['endpoint'], server: match[1] && serverName(decodeURIComponent(match[1])) };
   } catch {
     return undefined;
   }
