@@ -10,7 +10,6 @@ import {
   type Call,
   type Context,
   LOCAL,
-  type Middleware,
   type Peer,
   type Principal,
   type Service,
@@ -37,7 +36,7 @@ export interface BridgeOptions {
   /** Milliseconds after which a principal's idle link is ended. */
   readonly idle?: number | undefined;
   /** Wraps every modern request to the server: modern clients' own, and legacy clients' after translation. */
-  readonly modern?: Middleware | undefined;
+  readonly modern?: ((next: Service, context: Context, kind: Connector['kind']) => Service) | undefined;
   /** Whether a remote that speaks both eras is better reached in the modern one, given its `server/discover`. */
   readonly prefersModern?: ((discovered: Json) => boolean) | undefined;
 }
@@ -75,7 +74,8 @@ export class Bridge implements Service {
     private readonly options: BridgeOptions = {},
   ) {
     const { kind } = connector;
-    const { isolate, prefersModern } = options;
+    const { isolate } = options;
+    const prefersModern = context.local ? options.prefersModern : undefined;
     const isChild = kind === 'process';
     const pool = new Pool(connector, options.size ?? SIZES[kind], isChild && !context.local && isolate !== 'shared');
     this.shared = { context, pool, opener: new Opener(connector, pool, context) };
@@ -88,7 +88,7 @@ export class Bridge implements Service {
       },
       close: async () => {},
     });
-    this.modern = options.modern?.(modern, context) ?? modern;
+    this.modern = options.modern?.(modern, context, kind) ?? modern;
     const translates = isolate === 'principal' || isolate === 'shared';
     this.greeter = new Greeter(kind, this.shared, this.modern, { translates, prefersModern });
   }
