@@ -1,8 +1,7 @@
 /** Starts us, our peers and the floor. Everything listens on loopback only. */
-import { once } from 'node:events';
-import { type AddressInfo, createServer } from 'node:net';
 import { resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { freePort } from '../test/support/nginx.js';
 import { type Listening, listening, Running } from '../test/support/processes.js';
 import { type Figures, type Load, measure, wrk } from './measure.js';
 
@@ -13,16 +12,8 @@ export function program(name: string, ...args: string[]): string[] {
 
 export const MCP_REMOTE = [process.execPath, resolve('bench/node_modules/mcp-remote/dist/proxy.js')];
 
-export async function freePort(): Promise<number> {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), 'close');
-  return port;
-}
-
 /** Waits for a program that does not say when it listens. */
-export async function reachable(running: Running, url: string): Promise<Listening> {
+async function reachable(running: Running, url: string): Promise<Listening> {
   for (let tries = 0; tries < 300; tries++) {
     if (
       await fetch(new URL('/ping', url)).then(

@@ -4,6 +4,7 @@ import {
   CLOSE_ARRAY,
   CLOSE_OBJECT,
   COMMA,
+  JsonError,
   OPEN_ARRAY,
   OPEN_OBJECT,
   skipColon,
@@ -23,6 +24,11 @@ export interface Member {
 }
 
 const NO_MEMBERS: readonly Member[] = [];
+
+/** An indexed key takes some thirty times the memory of its text, so a document may have only so many. */
+export const MAX_KEYS = 100_000;
+/** How many more keys the read under way may index. Reading is synchronous, so one count serves all. */
+let keysLeft = 0;
 
 /**
  * An immutable JSON value, backed by bytes, by a JavaScript value or by edited members. Each form is made on first
@@ -68,6 +74,7 @@ export class Json {
   /** Checks a whole document, and indexes the top `levels` of objects in the same pass. Throws JsonError. */
   static parse(text: Bytes, levels = 0): Json {
     const start = skipSpace(text, 0);
+    keysLeft = MAX_KEYS;
     const json = Json.read(text, start, 0, levels);
     const end = skipSpace(text, start + json.bytes.length);
     if (end < text.length) throw unexpected(text, end);
@@ -85,6 +92,7 @@ export class Json {
         if (byteAt(text, at) !== COMMA) throw unexpected(text, at);
         at = skipSpace(text, at + 1);
       }
+      if (--keysLeft < 0) throw new JsonError(`more than ${MAX_KEYS} keys in the outer objects`, at);
       const plainEnd = skipPlainString(text, at);
       const keyEnd = plainEnd < 0 ? skipString(text, at) : plainEnd;
       const key = text.slice(at, keyEnd) as Bytes;
@@ -143,6 +151,8 @@ export class Json {
   get members(): readonly Member[] {
     if (this.index !== undefined) return this.index;
     if (this.type !== 'object') return NO_MEMBERS;
+    // What was accepted is never refused later: it has fewer keys than bytes.
+    keysLeft = this.text?.length ?? 0;
     const object =
       this.text === undefined ? Json.object(this.parsed as Record<string, unknown>) : Json.read(this.text, 0, 0, 1);
     this.index = object.members;
@@ -151,11 +161,16 @@ export class Json {
 
   /** An array's items; none for any other type. */
   get items(): Json[] {
+    return this.firstItems(Number.POSITIVE_INFINITY);
+  }
+
+  /** As `items`, and no more than `count` of them. */
+  firstItems(count: number): Json[] {
     if (this.type !== 'array') return [];
     const { text } = this;
-    if (text === undefined) return (this.parsed as unknown[]).map(Json.of);
+    if (text === undefined) return (this.parsed as unknown[]).slice(0, count).map(Json.of);
     const items: Json[] = [];
-    for (let at = skipSpace(text, 1); byteAt(text, at) !== CLOSE_ARRAY; ) {
+    for (let at = skipSpace(text, 1); items.length < count && byteAt(text, at) !== CLOSE_ARRAY; ) {
       const item = Json.read(text, at, 0, 0);
       items.push(item);
       at = skipSpace(text, at + item.bytes.length);
