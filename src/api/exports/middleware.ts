@@ -1,1 +1,10 @@
-export {};
+export { type CacheOptions, cache } from '../../middleware/cache.js';
+export { type CapacityOptions, capacity } from '../../middleware/limits/capacity.js';
+export type { RateRule } from '../../middleware/limits/rate.js';
+export { type RateLimitOptions, rateLimit } from '../../middleware/limits/rate-limit.js';
+export { type AuditOptions, audit } from '../../middleware/monitoring/audit.js';
+export { type MetricsOptions, metrics } from '../../middleware/monitoring/metrics.js';
+export { type TracingOptions, tracing } from '../../middleware/monitoring/tracing.js';
+export { policy } from '../../middleware/policy/policy.js';
+export type { PolicyRule } from '../../middleware/policy/rule.js';
+export type { PolicyOptions } from '../../middleware/policy/rulebook.js';
