@@ -1,0 +1,156 @@
+/** Probes a command. A process takes one revision, so it is started for each; in turn, since it may hold a lock. */
+import { probe as detect } from '../eras/detect.js';
+import { type Bytes, fromBuffer, toText } from '../json/bytes.js';
+import { settles } from '../protocol/cancel.js';
+import { BadMessage, parse, tooLarge } from '../protocol/decode.js';
+import { describe, Failure } from '../protocol/errors.js';
+import { encode, type Message, newNotification } from '../protocol/message.js';
+import { INITIALIZED } from '../protocol/methods.js';
+import { LEGACY, MODERN } from '../protocol/versions.js';
+import { Child, type Command, whyNotStarted } from '../outbound/child.js';
+import { afterStrayText } from '../outbound/stray.js';
+import { LineReader } from '../wire/lines.js';
+import { MessageLink } from '../wire/message-link.js';
+import { type Examination, shorten } from './examination.js';
+
+/** How long a server has to exit at end of input. One that was slow to start is given that time as well. */
+const EXIT_TIME = 2000;
+/** How long its last output may take to arrive. A grandchild can hold the pipe open. */
+const FLUSH_TIME = 200;
+const MAX_STRAYS = 20;
+
+/** One start of the server. Where a relay forgives what is not a message, this keeps it as evidence. */
+class Run extends MessageLink {
+  /** Milliseconds from the start to the first answer. */
+  startup: number | undefined = undefined;
+  private readonly child: Child;
+  private readonly started = performance.now();
+  private readonly strays: string[] = [];
+  private readonly gone: Promise<void>;
+  private ending = false;
+
+  constructor(
+    private readonly exam: Examination,
+    command: Command,
+  ) {
+    super(exam.settings.context);
+    const { maxMessage, log } = this.context;
+    this.child = new Child(command, log);
+    const lines = new LineReader(
+      maxMessage,
+      (line) => this.readLine(line),
+      (ends) => this.receiveBroken(tooLarge(ends, maxMessage)),
+    );
+    const flushed = new Promise((resolve) => this.child.process.on('close', resolve));
+    this.child.process.stdout?.on('data', (chunk: Buffer) => lines.push(fromBuffer(chunk)));
+    this.gone = this.child.exited.then(async (how) => {
+      await settles(flushed, FLUSH_TIME);
+      lines.end();
+      this.end(new Failure('unavailable', how instanceof Error ? whyNotStarted(command, how) : `It exited with ${how}`));
+    });
+  }
+
+  get spawned(): boolean {
+    return this.child.process.pid !== undefined;
+  }
+
+  /** Records why the server gave no answer, with its last words. */
+  explain(failure: Failure): void {
+    const exited = this.closed.reason !== undefined;
+    const id = this.spawned ? (exited ? 'crash' : 'unreachable') : 'no-start';
+    this.exam.found(id, describe(failure));
+    for (const line of this.child.tail) this.exam.found(id, `stderr: ${line}`);
+  }
+
+  /** Ends its input and watches it go, since buffered output appears only then. */
+  async close(): Promise<void> {
+    const { exam, child } = this;
+    const patient = this.startup !== undefined && !exam.has('no-exit') && !exam.settings.cancel.reason;
+    const wait = EXIT_TIME + (this.startup ?? 0);
+    this.ending = true;
+    child.process.stdin?.end();
+    if (patient && !(await settles(this.gone, wait))) {
+      exam.found('no-exit', `It was still running ${Math.floor(wait / 1000)} s after its stdin closed`);
+    }
+    child.process.kill();
+    await settles(this.gone, EXIT_TIME);
+    await child.stop();
+    for (const stray of this.strays) exam.found('stray-stdout', stray);
+  }
+
+  protected transmit(message: Message): void {
+    if (!this.ending) this.child.process.stdin?.write(`${encode(message)}\n`, 'latin1');
+  }
+
+  protected override receive(message: Message): void {
+    if (message.kind === 'response') this.startup ??= Math.round(performance.now() - this.started);
+    super.receive(message);
+  }
+
+  private readLine(line: Bytes): void {
+    try {
+      this.receiveJson(parse(line));
+    } catch (error) {
+      if (!(error instanceof BadMessage)) throw error;
+      const found = afterStrayText(line);
+      const meant = !found && /^\s*\{.*"jsonrpc"/.test(line);
+      const quoted = JSON.stringify(shorten(toText(found?.stray ?? line), 160));
+      const remark = meant ? ` (${error.message})` : this.ending ? ' (flushed at exit)' : '';
+      if (this.strays.length < MAX_STRAYS) this.strays.push(quoted + remark);
+      if (found) this.receive(found.message);
+      else if (error.isResponse) this.receiveBroken(error);
+    }
+  }
+}
+
+/** Tries 2026-07-28. Says whether the process is still fit for a handshake, or that there is no use in going on. */
+async function tryModern(exam: Examination, run: Run): Promise<'fresh' | 'spent' | 'died' | 'hopeless'> {
+  exam.settings.onStep(`starting, and trying ${MODERN}`);
+  const verdict = await exam.attempt((call) => detect(run, call, true));
+  if (verdict instanceof Failure) {
+    exam.report.refused[MODERN] = shorten(describe(verdict));
+    if (run.spawned && run.closed.reason) return 'died';
+    if (run.startup !== undefined) return 'spent';
+    run.explain(verdict);
+    return 'hopeless';
+  }
+  // A server that ignored the request was not slow to start.
+  if (verdict.discovered || !verdict.spent) exam.report.startupMs = run.startup;
+  if (await exam.discovered(run, verdict.discovered)) exam.clients.add('modern-stdio');
+  return verdict.discovered || verdict.spent ? 'spent' : 'fresh';
+}
+
+/** Tries one legacy revision, and says whether there is any use in going on. */
+async function tryLegacy(exam: Examination, run: Run, version: string): Promise<boolean> {
+  const result = await exam.initialize(run, version);
+  if (result instanceof Failure) {
+    // A server that speaks some revision may turn down another by leaving.
+    if (exam.report.versions.length === 0) run.explain(result);
+    return exam.report.versions.length > 0 && result.kind !== 'timeout';
+  }
+  exam.report.startupMs ??= run.startup;
+  if (!result) return true;
+  exam.clients.add('legacy-stdio');
+  if (exam.report.versions.length === 0) run.notify(newNotification(INITIALIZED));
+  await exam.survey(run, version, result, result.get('serverInfo'));
+  return true;
+}
+
+export async function probeCommand(exam: Examination, command: Command): Promise<void> {
+  exam.report.transport = 'stdio';
+  let run = new Run(exam, command);
+  try {
+    const first = await tryModern(exam, run);
+    if (first === 'hopeless') return;
+    for (const [index, version] of LEGACY.entries()) {
+      if (index > 0 || first !== 'fresh' || run.closed.reason) {
+        await run.close();
+        run = new Run(exam, command);
+      }
+      if (!(await tryLegacy(exam, run, version))) return;
+    }
+    if (first === 'died') exam.found('exits-at-discover', exam.report.refused[MODERN] as string);
+  } finally {
+    await run.close();
+  }
+}
