@@ -41,17 +41,16 @@ class Run extends MessageLink {
       (line) => this.readLine(line),
       (ends) => this.receiveBroken(tooLarge(ends, maxMessage)),
     );
-    const flushed = new Promise((resolve) => this.child.process.on('close', resolve));
-    this.child.process.stdout?.on('data', (chunk: Buffer) => lines.push(fromBuffer(chunk)));
+    this.child.stdout.on('data', (chunk: Buffer) => lines.push(fromBuffer(chunk)));
     this.gone = this.child.exited.then(async (how) => {
-      await settles(flushed, FLUSH_TIME);
+      await settles(this.child.flushed, FLUSH_TIME);
       lines.end();
       this.end(new Failure('unavailable', how instanceof Error ? whyNotStarted(command, how) : `It exited with ${how}`));
     });
   }
 
   get spawned(): boolean {
-    return this.child.process.pid !== undefined;
+    return this.child.pid !== undefined;
   }
 
   /** Records why the server gave no answer, with its last words. */
@@ -68,23 +67,33 @@ class Run extends MessageLink {
     const patient = this.startup !== undefined && !exam.has('no-exit') && !exam.settings.cancel.reason;
     const wait = EXIT_TIME + (this.startup ?? 0);
     this.ending = true;
-    child.process.stdin?.end();
+    child.stdin.end();
     if (patient && !(await settles(this.gone, wait))) {
       exam.found('no-exit', `It was still running ${Math.floor(wait / 1000)} s after its stdin closed`);
     }
-    child.process.kill();
-    await settles(this.gone, EXIT_TIME);
-    await child.stop();
+    await Promise.all([this.hurry(), child.stop()]);
+    await settles(this.gone, FLUSH_TIME * 2);
     for (const stray of this.strays) exam.found('stray-stdout', stray);
   }
 
   protected transmit(message: Message): void {
-    if (!this.ending) this.child.process.stdin?.write(`${encode(message)}\n`, 'latin1');
+    if (!this.ending) this.child.stdin.write(`${encode(message)}\n`, 'latin1');
   }
 
   protected override receive(message: Message): void {
     if (message.kind === 'response') this.startup ??= Math.round(performance.now() - this.started);
     super.receive(message);
+  }
+
+  /** `stop` would wait for it again, at each start. */
+  private async hurry(): Promise<void> {
+    const { pid, exited } = this.child;
+    if (pid === undefined || (await settles(exited, 0))) return;
+    try {
+      process.kill(pid);
+    } catch {
+      // It has just gone.
+    }
   }
 
   private readLine(line: Bytes): void {
