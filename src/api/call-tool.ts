@@ -68,7 +68,9 @@ function peerOf({ onProgress, onForm }: CallToolOptions): Peer {
     async request({ method, params }, cancel) {
       const schema = method === 'elicitation/create' ? params.get('requestedSchema') : undefined;
       if (!schema || !onForm) return errorResponse(Code.methodNotFound, 'this client cannot give that kind of input');
-      return resultResponse(await cancel.race(onForm(params.get('message')?.string ?? '', schema.value, cancel.signal)));
+      return resultResponse(
+        await cancel.race(onForm(params.get('message')?.string ?? '', schema.value, cancel.signal)),
+      );
     },
   };
 }
@@ -80,7 +82,8 @@ async function refuseUnknown(name: string, list: (params: Json) => Promise<Respo
   if (names.length === 0 || names.includes(name)) return;
   const near = nearMatches(name, names);
   const more = names.length > MAX_LISTED ? `, and ${names.length - MAX_LISTED} more` : '';
-  const hint = near.length > 0 ? `Near matches: ${near.join(', ')}` : `It has: ${names.slice(0, MAX_LISTED).join(', ')}${more}`;
+  const hint =
+    near.length > 0 ? `Near matches: ${near.join(', ')}` : `It has: ${names.slice(0, MAX_LISTED).join(', ')}${more}`;
   throw new Failure('not-found', `The server has no tool named "${name}". ${hint}`);
 }
 
@@ -117,7 +120,10 @@ export async function callTool(
     if (isError) await refuseUnknown(name, (page) => send(newRequest('tools/list', page.with('_meta', meta))));
     if (!result) {
       const code = errorCode(response) as number;
-      throw new Failure('invalid', `The server answered error ${code}: ${errorMessage(response)}`, { code, mayHaveRun: true });
+      throw new Failure('invalid', `The server answered error ${code}: ${errorMessage(response)}`, {
+        code,
+        mayHaveRun: true,
+      });
     }
     const blocks = (result.get('content')?.items ?? []).filter((block) => block.type === 'object');
     const content = blocks.map((block) => block.value as Record<string, unknown>);

@@ -14,8 +14,7 @@ import { stderrLog } from './stderr-log.js';
 
 /** A server as `fromUrl` or `fromCommand` would be given it. */
 export type ProbeTarget =
-  | ({ url: string | URL } & UrlOptions)
-  | ({ command: string; args?: readonly string[] | undefined } & CommandOptions);
+  ({ url: string | URL } & UrlOptions) | ({ command: string; args?: readonly string[] | undefined } & CommandOptions);
 
 export interface ProbeOptions {
   /** The longest wait for one answer. Default: `60s`, since a first start under `npx` is slow. */

@@ -37,7 +37,11 @@ export async function checkAuthorization(sounder: Sounder, address: Address, cha
   const { checkResourceAllowed, extractWWWAuthenticateParams } = await import('@modelcontextprotocol/client');
   const refusal = new Response(null, { headers: { 'www-authenticate': challenge } });
   const { resourceMetadataUrl: named, scope } = extractWWWAuthenticateParams(refusal);
-  const wanted: Authorization = { kind: 'oauth', challenge: shorten(challenge) || undefined, scopes: scope?.split(' ') };
+  const wanted: Authorization = {
+    kind: 'oauth',
+    challenge: shorten(challenge) || undefined,
+    scopes: scope?.split(' '),
+  };
   if (named && named.origin !== url.origin) {
     exam.report.notes.push(`Not checked: its metadata, which is on another origin (${shorten(named.origin)})`);
     return wanted;

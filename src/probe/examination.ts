@@ -56,7 +56,12 @@ export class Examination {
   }
 
   /** Records a finding, or adds evidence to it. */
-  found(id: RuleId, evidence: string, version = this.claimed, severity: Finding['severity'] = RULES[id].severity): void {
+  found(
+    id: RuleId,
+    evidence: string,
+    version = this.claimed,
+    severity: Finding['severity'] = RULES[id].severity,
+  ): void {
     const { findings } = this.report;
     let finding = findings.find((known) => known.id === id && known.severity === severity);
     if (!finding) {
@@ -108,12 +113,7 @@ export class Examination {
   }
 
   /** Records a revision that the server took. The newest one gives the identity, the capabilities and the lists. */
-  async survey(
-    link: Link,
-    version: string,
-    result: Json,
-    identity: Json | undefined,
-  ): Promise<void> {
+  async survey(link: Link, version: string, result: Json, identity: Json | undefined): Promise<void> {
     const { report } = this;
     if (report.versions.push(version) > 1) return;
     const text = (key: string): string => shorten(identity?.get(key)?.string ?? '', 100);
@@ -137,8 +137,13 @@ export class Examination {
   finish(): ProbeReport {
     const { report } = this;
     const isFault = (finding: Finding): boolean => finding.severity === 'fault';
-    if (report.versions.length === 0 && LEGACY.every((version) => report.refused[version]) && !report.findings.some(isFault)) {
-      for (const [version, reason] of Object.entries(report.refused)) this.found('no-revision', `${version}: ${reason}`);
+    if (
+      report.versions.length === 0 &&
+      LEGACY.every((version) => report.refused[version]) &&
+      !report.findings.some(isFault)
+    ) {
+      for (const [version, reason] of Object.entries(report.refused))
+        this.found('no-revision', `${version}: ${reason}`);
     }
     report.findings.sort((a, b) => Number(isFault(b)) - Number(isFault(a)));
     report.clients = CLIENTS.filter((kind) => this.clients.has(kind));
@@ -157,7 +162,8 @@ export class Examination {
     const name = shorten(tool.get('name')?.string ?? '', 100);
     const { mirrors, problem } = toolMirrors(tool.get('inputSchema')?.value);
     // A legacy revision has no such annotation, so there it breaks no rule until a bridge is put in front.
-    if (problem) this.found('invalid-mirror', `${name}: ${problem}`, MODERN, this.claimed === MODERN ? 'fault' : 'warning');
+    if (problem)
+      this.found('invalid-mirror', `${name}: ${problem}`, MODERN, this.claimed === MODERN ? 'fault' : 'warning');
     for (const mirror of mirrors.filter(looksSecret)) {
       this.found('secret-mirror', `${name}: ${mirror.path.join('.')} is sent as Mcp-Param-${mirror.name}`);
     }

@@ -27,7 +27,11 @@ const FORMATS = new Map<string | undefined, (text: string) => boolean>([
   ['email', (text) => /^[^@\s]+@[^@\s]+$/.test(text)],
   ['uri', (text) => URL.canParse(text)],
   ['date', (text) => new RegExp(`^${DATE}$`).test(text) && new Date(text).toJSON()?.startsWith(text) === true],
-  ['date-time', (text) => new RegExp(String.raw`^${DATE}T.+(?:Z|[+-]\d\d:\d\d)$`, 'i').test(text) && !Number.isNaN(Date.parse(text))],
+  [
+    'date-time',
+    (text) =>
+      new RegExp(String.raw`^${DATE}T.+(?:Z|[+-]\d\d:\d\d)$`, 'i').test(text) && !Number.isNaN(Date.parse(text)),
+  ],
 ]);
 
 function choicesOf(field: Json): Choice[] {
@@ -42,7 +46,9 @@ function choicesOf(field: Json): Choice[] {
 
 /** By its value or title before its number, since a value may be a number too. */
 function choose(text: string, choices: readonly Choice[]): string | undefined {
-  const named = choices.find(({ value, title }) => [value.toLowerCase(), title.toLowerCase()].includes(text.toLowerCase()));
+  const named = choices.find(({ value, title }) =>
+    [value.toLowerCase(), title.toLowerCase()].includes(text.toLowerCase()),
+  );
   return (choices.find(({ value }) => value === text) ?? named ?? choices[Number(text) - 1])?.value;
 }
 
@@ -59,9 +65,12 @@ function read(text: string, field: Json, choices: readonly Choice[]): Reading {
     const values = (type === 'array' ? word.split(',') : [word]).map((part) => choose(part.trim(), choices));
     if (values.includes(undefined)) return 'Choose from the list.';
     const unique = [...new Set(values)];
-    return type === 'array' ? bounded(unique, unique.length, field, 'minItems', 'maxItems', ' choices') : { value: values[0] };
+    return type === 'array'
+      ? bounded(unique, unique.length, field, 'minItems', 'maxItems', ' choices')
+      : { value: values[0] };
   }
-  if (type === 'boolean') return /^(?:y|yes|true|n|no|false)$/i.test(word) ? { value: /^[yt]/i.test(word) } : 'Answer y or n.';
+  if (type === 'boolean')
+    return /^(?:y|yes|true|n|no|false)$/i.test(word) ? { value: /^[yt]/i.test(word) } : 'Answer y or n.';
   if (type === 'number' || type === 'integer') {
     const number = Number(word);
     if (type === 'integer' && !Number.isSafeInteger(number)) return 'Give a whole number.';
@@ -73,7 +82,12 @@ function read(text: string, field: Json, choices: readonly Choice[]): Reading {
 }
 
 /** Undefined at end of input; a `value` of undefined leaves the field out. */
-async function askField(name: string, field: Json, required: boolean, dialogue: Dialogue): Promise<{ value: unknown } | undefined> {
+async function askField(
+  name: string,
+  field: Json,
+  required: boolean,
+  dialogue: Dialogue,
+): Promise<{ value: unknown } | undefined> {
   const choices = choicesOf(field);
   const preset = field.get('default');
   const description = field.get('description')?.string;

@@ -52,7 +52,10 @@ export async function checkModern(sounder: Sounder): Promise<void> {
     exam.found('method-status', `The method mcp-ferry/unknown got ${answerText(method)}`);
   }
 
-  const version = await sounder.check('an unknown revision', modernSounding('server/discover', Json.EMPTY, UNKNOWN_VERSION));
+  const version = await sounder.check(
+    'an unknown revision',
+    modernSounding('server/discover', Json.EMPTY, UNKNOWN_VERSION),
+  );
   if (version && !(version.status === 400 && version.error && offeredVersions(version.error)?.length)) {
     exam.found('version-status', `Revision ${UNKNOWN_VERSION} got ${answerText(version)}`);
   }
@@ -82,7 +85,10 @@ export async function checkSession(sounder: Sounder, session: HttpHeaders, versi
   const ping: Sounding = { message: PING, headers: session };
   await checkOrigin(sounder, ping, version);
   if (version >= VERSION_HEADER_SINCE) {
-    const answer = await sounder.check('an unknown revision', withHeaders(ping, { 'mcp-protocol-version': '1900-01-01' }));
+    const answer = await sounder.check(
+      'an unknown revision',
+      withHeaders(ping, { 'mcp-protocol-version': '1900-01-01' }),
+    );
     if (answer && answer.status !== 400) {
       exam.found('version-status', `ping with MCP-Protocol-Version: 1900-01-01 got ${answerText(answer)}`, version);
     }
@@ -95,9 +101,15 @@ export async function checkSession(sounder: Sounder, session: HttpHeaders, versi
 }
 
 /** `status` is the answer to the DELETE that ended `session`. */
-export async function checkEnded(sounder: Sounder, session: HttpHeaders, version: string, status: number): Promise<void> {
+export async function checkEnded(
+  sounder: Sounder,
+  session: HttpHeaders,
+  version: string,
+  status: number,
+): Promise<void> {
   if (status === 405 || status === 429) return;
-  if (status >= 300) return sounder.exam.found('delete-status', `DELETE of an open session got HTTP ${status}`, version);
+  if (status >= 300)
+    return sounder.exam.found('delete-status', `DELETE of an open session got HTTP ${status}`, version);
   const answer = await sounder.check('an ended session', { message: PING, headers: session });
   // A server that still serves the session has not ended it, which it need not.
   if (answer && answer.status >= 300 && answer.status !== 404) {

@@ -159,7 +159,8 @@ class UrlProbe {
     await checkSession(sounder, session, version);
     await link.close();
     const { last } = client;
-    if (last?.outgoing.method === 'DELETE') await checkEnded(sounder, session, version, last.response.statusCode as number);
+    if (last?.outgoing.method === 'DELETE')
+      await checkEnded(sounder, session, version, last.response.statusCode as number);
   }
 
   private async trySse(): Promise<void> {
@@ -216,7 +217,9 @@ class UrlProbe {
       const modern = await exam.attempt((call) => detect(new ModernHttpLink(context, client), call, false));
       if (!(modern instanceof Failure) && modern.discovered) exam.clients.add('modern-http');
       const link = new SessionLink(context, client);
-      const legacy = await exam.attempt((call) => link.request(initializeRequest(Json.EMPTY), call)).finally(() => link.close());
+      const legacy = await exam
+        .attempt((call) => link.request(initializeRequest(Json.EMPTY), call))
+        .finally(() => link.close());
       if (!(legacy instanceof Failure) && legacy.result) exam.clients.add('legacy-http');
     }
     if (exam.clients.size > 1) exam.report.notes.push(`Streamable HTTP is at ${client?.address.url.pathname}`);

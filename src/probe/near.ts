@@ -7,7 +7,9 @@ function distance(a: string, b: string): number {
   for (let i = 0; i < a.length; i++) {
     const next = [i + 1];
     for (let j = 0; j < b.length; j++) {
-      next.push(Math.min((row[j] as number) + Number(a[i] !== b[j]), (row[j + 1] as number) + 1, (next[j] as number) + 1));
+      next.push(
+        Math.min((row[j] as number) + Number(a[i] !== b[j]), (row[j + 1] as number) + 1, (next[j] as number) + 1),
+      );
     }
     row = next;
   }
@@ -15,7 +17,10 @@ function distance(a: string, b: string): number {
 }
 
 function fold(name: string): string {
-  return name.slice(0, MAX_NAME).toLowerCase().replace(/[-_. ]/g, '');
+  return name
+    .slice(0, MAX_NAME)
+    .toLowerCase()
+    .replace(/[-_. ]/g, '');
 }
 
 /** The names that `wanted` may be a misspelling or a part of, nearest first. */

@@ -56,14 +56,20 @@ function facts(report: ProbeReport): [string, string | undefined | false][] {
     ['Revisions', versions.join(', ')],
     ['Refuses', usable && [MODERN, ...LEGACY].filter((version) => report.refused[version]).join(', ')],
     ['Capabilities', capabilities && capabilityNames(capabilities)],
-    ['Offers', Object.entries(report.counts).map(([name, count]) => plural(count, name.slice(0, -1))).join(', ')],
+    [
+      'Offers',
+      Object.entries(report.counts)
+        .map(([name, count]) => plural(count, name.slice(0, -1)))
+        .join(', '),
+    ],
     ['Authorization', authorization && authorizationText(authorization)],
     [transport === 'stdio' ? 'Start-up' : 'First answer', startupMs !== undefined && `${startupMs} ms`],
     ['Direct clients', named(clients)],
     ['Need a bridge', usable && named(CLIENTS.filter((kind) => !clients.includes(kind)))],
     [
       'Quiet stream',
-      quiet && `${quiet.survived ? 'open' : 'cut'} after ${quiet.heldMs} ms; longest silence ${quiet.longestSilenceMs} ms`,
+      quiet &&
+        `${quiet.survived ? 'open' : 'cut'} after ${quiet.heldMs} ms; longest silence ${quiet.longestSilenceMs} ms`,
     ],
   ];
 }
@@ -86,7 +92,9 @@ function noteLines(notes: readonly string[], paint: Paint): string[] {
 
 /** One server in full. */
 export function renderReport(report: ProbeReport, paint: Paint): string {
-  const rows = facts(report).flatMap(([label, value]) => (value ? paint('dim', label.padEnd(LABEL_WIDTH + 1)) + printable(value) : []));
+  const rows = facts(report).flatMap(([label, value]) =>
+    value ? paint('dim', label.padEnd(LABEL_WIDTH + 1)) + printable(value) : [],
+  );
   return [
     paint('dim', 'Target'.padEnd(LABEL_WIDTH + 1)) + paint('bold', report.target),
     ...rows,
@@ -116,12 +124,16 @@ export function renderTable(reports: readonly (ProbeReport & { name: string })[]
     startupMs === undefined ? '-' : `${startupMs} ms`,
   ]);
   const widths = head.map((_, column) => Math.max(...[head, ...rows].map((row) => row[column]?.length ?? 0)));
-  const line = (row: readonly string[] = []): string => row.map((cell, column) => cell.padEnd((widths[column] ?? 0) + 2)).join('');
+  const line = (row: readonly string[] = []): string =>
+    row.map((cell, column) => cell.padEnd((widths[column] ?? 0) + 2)).join('');
   return [
     paint('dim', `${line(head)}Result`),
     ...reports.map((report, index) => line(rows[index]) + paint(...verdict(report))),
     ...reports.flatMap(({ name, findings }) => findings.flatMap((finding) => findingLines(finding, paint, name))),
-    ...noteLines(reports.flatMap(({ name, notes }) => notes.map((note) => `${name}: ${note}`)), paint),
+    ...noteLines(
+      reports.flatMap(({ name, notes }) => notes.map((note) => `${name}: ${note}`)),
+      paint,
+    ),
     '',
   ].join('\n');
 }

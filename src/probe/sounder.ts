@@ -7,7 +7,7 @@ import { HttpLink, isEventStream, POST_HEADERS } from '../outbound/http-link.js'
 import type { Cancel } from '../protocol/cancel.js';
 import { describe, Failure } from '../protocol/errors.js';
 import { FERRY } from '../protocol/identity.js';
-import { encode, errorCode, newRequest, type Notification, type Request, type Response } from '../protocol/message.js';
+import { encode, errorCode, type Notification, newRequest, type Request, type Response } from '../protocol/message.js';
 import { modernMeta, VERSION } from '../protocol/meta.js';
 import type { HttpHeaders } from '../protocol/service.js';
 import { MODERN } from '../protocol/versions.js';

@@ -1,14 +1,14 @@
 /** Probes a command. A process takes one revision, so it is started for each; in turn, since it may hold a lock. */
 import { probe as detect } from '../eras/detect.js';
 import { type Bytes, fromBuffer, toText } from '../json/bytes.js';
+import { Child, type Command, whyNotStarted } from '../outbound/child.js';
+import { afterStrayText } from '../outbound/stray.js';
 import { settles } from '../protocol/cancel.js';
 import { BadMessage, parse, tooLarge } from '../protocol/decode.js';
 import { describe, Failure } from '../protocol/errors.js';
 import { encode, type Message, newNotification } from '../protocol/message.js';
 import { INITIALIZED } from '../protocol/methods.js';
 import { LEGACY, MODERN } from '../protocol/versions.js';
-import { Child, type Command, whyNotStarted } from '../outbound/child.js';
-import { afterStrayText } from '../outbound/stray.js';
 import { LineReader } from '../wire/lines.js';
 import { MessageLink } from '../wire/message-link.js';
 import { type Examination, shorten } from './examination.js';
@@ -45,7 +45,9 @@ class Run extends MessageLink {
     this.gone = this.child.exited.then(async (how) => {
       await settles(this.child.flushed, FLUSH_TIME);
       lines.end();
-      this.end(new Failure('unavailable', how instanceof Error ? whyNotStarted(command, how) : `It exited with ${how}`));
+      this.end(
+        new Failure('unavailable', how instanceof Error ? whyNotStarted(command, how) : `It exited with ${how}`),
+      );
     });
   }
 

@@ -61,7 +61,10 @@ class Listener {
     const heldMs = Math.round(this.heard - this.opened);
     report.quietStream = { survived: !cut, heldMs, longestSilenceMs: Math.round(this.silence) };
     if (!cut) return;
-    this.exam.found('quiet-stream-cut', `${name} ended after ${seconds(heldMs)}; its longest silence was ${seconds(this.silence)}`);
+    this.exam.found(
+      'quiet-stream-cut',
+      `${name} ended after ${seconds(heldMs)}; its longest silence was ${seconds(this.silence)}`,
+    );
   }
 
   private mark(): void {

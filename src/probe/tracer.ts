@@ -104,7 +104,15 @@ class Tracer {
   readonly trace: Trace = (side, direction, message, carrier) => {
     const wire = this.numberOf(side, carrier);
     const time = new Date().toISOString();
-    const record: TraceRecord = { format: 1, time, side, direction, wire, kind: message.kind, bytes: encode(message).length };
+    const record: TraceRecord = {
+      format: 1,
+      time,
+      side,
+      direction,
+      wire,
+      kind: message.kind,
+      bytes: encode(message).length,
+    };
     let open: Open | undefined;
     if (message.kind === 'response') open = this.answered(record, message);
     else if (message.kind === 'request') open = this.asked(record, message);

@@ -81,8 +81,10 @@ export class FlawedHttp implements AsyncDisposable {
 
   private modern({ request: { method, headers }, response, message, send, fail }: Turn): void {
     if (method !== 'POST') send(this.has(`${method}-404`) ? 404 : 405);
-    else if (headers['mcp-protocol-version'] !== MODERN && !this.has('any-version')) fail(400, -32022, { supported: [MODERN] });
-    else if (headers['mcp-method'] !== message.method && !this.has('any-header')) fail(400, this.has('mismatch-32600') ? -32600 : -32020);
+    else if (headers['mcp-protocol-version'] !== MODERN && !this.has('any-version'))
+      fail(400, -32022, { supported: [MODERN] });
+    else if (headers['mcp-method'] !== message.method && !this.has('any-header'))
+      fail(400, this.has('mismatch-32600') ? -32600 : -32020);
     else if (message.method === 'server/discover') send(200, { result: { supportedVersions: [MODERN], capabilities } });
     else if (message.method === 'tools/list') send(200, { result: { tools: [] } });
     else if (message.method === 'subscriptions/listen') {
@@ -92,7 +94,9 @@ export class FlawedHttp implements AsyncDisposable {
 
   private result({ method, params }: RpcMessage): object {
     if (method !== 'initialize') return { result: method === 'tools/list' ? { tools: [] } : {} };
-    return { result: { protocolVersion: this.has('old') ? '2025-03-26' : params?.protocolVersion, capabilities, serverInfo } };
+    return {
+      result: { protocolVersion: this.has('old') ? '2025-03-26' : params?.protocolVersion, capabilities, serverInfo },
+    };
   }
 
   private legacy({ request: { method, headers }, response, message, send, fail }: Turn): void {

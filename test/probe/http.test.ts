@@ -54,7 +54,12 @@ test.for([
 test('an HTTP+SSE server is tried in each revision', async () => {
   await using server = await FlawedHttp.start('sse');
   const report = await probe(server.url);
-  expect(report).toMatchObject({ transport: 'http+sse', versions: LEGACY, clients: ['http+sse'], counts: { tools: 0 } });
+  expect(report).toMatchObject({
+    transport: 'http+sse',
+    versions: LEGACY,
+    clients: ['http+sse'],
+    counts: { tools: 0 },
+  });
   expect(Object.keys(report.refused)).toEqual([MODERN]);
 });
 
@@ -106,7 +111,9 @@ test.concurrent('our own serve has no findings, at /mcp, at /sse or behind nginx
 });
 
 test.concurrent('our own serve has no fault with a token and --modern-only', async ({ expect }) => {
-  await using ferry = await serve(['--modern-only', '--', ...fixture('scripted', 'modern')], { MCP_FERRY_TOKEN: 'abc' });
+  await using ferry = await serve(['--modern-only', '--', ...fixture('scripted', 'modern')], {
+    MCP_FERRY_TOKEN: 'abc',
+  });
   const report = await probe({ url: ferry.url, headers: { authorization: 'Bearer abc' } });
   expect(report).toMatchObject({ ok: true, versions: [MODERN], clients: ['modern-http'] });
   expect(found(report)).toEqual(['warning no-metadata']);

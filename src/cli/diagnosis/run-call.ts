@@ -48,7 +48,10 @@ function resultText({ content, json }: ToolResult): string {
   return texts.map((text) => (text.endsWith('\n') ? text : `${text}\n`)).join('');
 }
 
-export async function runCall(plan: Plan, { tool, args, json, timeout, maxTime, maxMessage }: CallFlags): Promise<void> {
+export async function runCall(
+  plan: Plan,
+  { tool, args, json, timeout, maxTime, maxMessage }: CallFlags,
+): Promise<void> {
   if (!tool) throw new UsageError('Name the tool to run with --tool');
   const source = await sourceOf(plan);
   const input = await argumentsOf(args);

@@ -56,7 +56,8 @@ function toFile(path: string, log: Log): Write {
   return ({ body, ...rest }) => {
     const head = JSON.stringify(rest);
     try {
-      if (file !== undefined) appendFileSync(file, `${printable(body ? `${head.slice(0, -1)},"body":${body}}` : head)}\n`);
+      if (file !== undefined)
+        appendFileSync(file, `${printable(body ? `${head.slice(0, -1)},"body":${body}}` : head)}\n`);
     } catch (error) {
       file = undefined;
       log.error(`The trace has stopped: ${describe(error)}`);
