@@ -2,7 +2,7 @@
 import { probe as detect } from '../eras/detect.js';
 import { type Bytes, fromBuffer, toText } from '../json/bytes.js';
 import { Child, type Command, whyNotStarted } from '../outbound/child.js';
-import { afterStrayText } from '../outbound/stray.js';
+import { amidStrayText } from '../outbound/stray.js';
 import { settles } from '../protocol/cancel.js';
 import { BadMessage, parse, tooLarge } from '../protocol/decode.js';
 import { describe, Failure } from '../protocol/errors.js';
@@ -103,13 +103,13 @@ class Run extends MessageLink {
       this.receiveJson(parse(line));
     } catch (error) {
       if (!(error instanceof BadMessage)) throw error;
-      const found = afterStrayText(line);
-      const meant = !found && /^\s*\{.*"jsonrpc"/.test(line);
-      const quoted = JSON.stringify(shorten(toText(found?.stray ?? line), 160));
+      const { stray, messages } = amidStrayText(line);
+      const meant = messages.length === 0 && /^\s*\{.*"jsonrpc"/.test(line);
+      const quoted = JSON.stringify(shorten(toText(stray || line), 160));
       const remark = meant ? ` (${error.message})` : this.ending ? ' (flushed at exit)' : '';
       if (this.strays.length < MAX_STRAYS) this.strays.push(quoted + remark);
-      if (found) this.receive(found.message);
-      else if (error.isResponse) this.receiveBroken(error);
+      if (messages.length === 0 && error.isResponse) this.receiveBroken(error);
+      for (const message of messages) this.receive(message);
     }
   }
 }

@@ -1,11 +1,13 @@
 /** Whether a long-lived stream arrives at once, and how long it lasts with nothing to say. */
 import type { IncomingMessage } from 'node:http';
+import { pipeline } from 'node:stream';
+import { createGunzip } from 'node:zlib';
 import { fromBuffer } from '../json/bytes.js';
 import { Cancel, settles } from '../protocol/cancel.js';
 import { describe, Failure } from '../protocol/errors.js';
 import { EventReader } from '../wire/events.js';
 import type { Examination } from './examination.js';
-import type { Answer, Sounder, Sounding } from './sounder.js';
+import { type Answer, type Sounder, type Sounding, withHeaders } from './sounder.js';
 
 /** A stream that is silent for this long is suspect. */
 const SUSPECT = 2000;
@@ -43,9 +45,11 @@ class Listener {
       this.answered ||= /"(?:result|error)"\s*:/.test(data);
     };
     const feed = new EventReader(exam.settings.context.maxMessage, onEvent, () => {}).open();
-    this.closed = new Promise((resolve) => response.on('close', resolve));
-    this.greeted = new Promise((resolve) => response.once('data', resolve).once('close', resolve));
-    response.on('data', (chunk: Buffer) => {
+    const body =
+      response.headers['content-encoding'] === 'gzip' ? pipeline(response, createGunzip(), () => {}) : response;
+    this.closed = new Promise((resolve) => body.on('close', resolve));
+    this.greeted = new Promise((resolve) => body.once('data', resolve).once('close', resolve));
+    body.on('data', (chunk: Buffer) => {
       this.mark();
       feed(fromBuffer(chunk));
     });
@@ -80,12 +84,15 @@ export async function checkStream(sounder: Sounder, check: StreamCheck): Promise
   const { quietStream, onStep } = exam.settings;
   const cancel = new Cancel();
   onStep(`opening ${check.name}`);
-  const opening = sounder.open(check.open, cancel).then(async (response) => {
-    const answer = await sounder.read(response);
-    const listener = answer.stream ? new Listener(exam, response) : undefined;
-    if (check.greets) await listener?.greeted;
-    return { answer, listener };
-  });
+  // Clients built on fetch accept gzip, and a compressor is the usual thing that holds a stream back.
+  const opening = sounder
+    .open(withHeaders(check.open, { 'accept-encoding': 'gzip' }), cancel)
+    .then(async (response) => {
+      const answer = await sounder.read(response);
+      const listener = answer.stream ? new Listener(exam, response) : undefined;
+      if (check.greets) await listener?.greeted;
+      return { answer, listener };
+    });
   try {
     if (!(await settles(opening, SUSPECT))) {
       const control = await sounder.check('whether streams are held back', check.control);

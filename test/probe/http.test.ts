@@ -1,6 +1,6 @@
 import { probe } from 'mcp-ferry';
 import { expect, test } from 'vitest';
-import { freePort, nginxBefore } from '../support/nginx.js';
+import { freePort, nginx, nginxBefore } from '../support/nginx.js';
 import { fixture, serve } from '../support/processes.js';
 import { MODERN } from '../support/wire.js';
 import { FlawedHttp } from './flawed-http.js';
@@ -86,10 +86,24 @@ test('a wrong path and a closed port are faults', async () => {
   expect(evidence(closed)).toContain('ECONNREFUSED');
 });
 
-test.concurrent.for(['modern', 'legacy', 'sse'])('nginx that buffers a %s stream is found', async (era, { expect }) => {
-  await using server = await FlawedHttp.start(era);
-  await using proxy = await nginxBefore(server.url, 'proxy_ignore_headers X-Accel-Buffering;');
-  expect(found(await probe(proxy.origin + new URL(server.url).pathname))).toContain('warning buffered-stream');
+const GZIP = 'proxy_http_version 1.1; gzip on; gzip_types text/event-stream;';
+
+test.concurrent.for([
+  ['modern', 'proxy_http_version 1.0;'],
+  ['legacy', 'proxy_http_version 1.0;'],
+  ['sse', 'proxy_http_version 1.0;'],
+  ['modern', GZIP],
+])('nginx that buffers a %s stream is found (%s)', async ([era, directives], { expect }) => {
+  await using server = await FlawedHttp.start(`${era} no-hint`);
+  const { origin, pathname } = new URL(server.url);
+  await using proxy = await nginx(`location / { proxy_pass ${origin}; ${directives} }`);
+  expect(found(await probe(proxy.origin + pathname))).toContain('warning buffered-stream');
+});
+
+test('a compressed stream that is flushed is not held back', async () => {
+  await using server = await FlawedHttp.start('modern');
+  await using proxy = await nginx(`location / { proxy_pass ${new URL(server.url).origin}; ${GZIP} }`);
+  expect(found(await probe(`${proxy.origin}/mcp`))).toEqual([]);
 });
 
 test.concurrent.for(['modern', 'legacy'])('nginx that cuts a quiet %s stream is found', async (era, { expect }) => {
