@@ -1,23 +1,20 @@
 /** What the HTTP outlets share: the endpoint with its guards, whatever server carries it. */
-import { tokenGate } from '../auth/token.js';
+import type { CallerOptions } from '../auth/caller-options.js';
+import { callersOf } from '../auth/callers.js';
 import { Endpoint, type EndpointOptions } from '../inbound/endpoint.js';
 import { OriginGuard } from '../inbound/origin-guard.js';
 import { UsageError } from '../protocol/errors.js';
-import type { Gate } from '../protocol/exchange.js';
 import { ANONYMOUS, LOCAL, type Principal, type Source } from '../protocol/service.js';
-import { type Duration, milliseconds } from '../protocol/units.js';
+import { byteCount, type Duration, milliseconds, type Size } from '../protocol/units.js';
 import { type Outlet, type OutletOptions, openOutlet } from './outlet.js';
+import { stderrLog } from './stderr-log.js';
 
 /** The options of every HTTP outlet. */
-export interface HttpOptions extends OutletOptions {
+export interface HttpOptions extends OutletOptions, CallerOptions {
   /** Origins whose pages may call, beside loopback ones. Each gets CORS. */
   allowOrigins?: readonly string[] | undefined;
   /** Names that the Host header may have, beside loopback ones. */
   allowHosts?: readonly string[] | undefined;
-  /** The endpoint's URL as its clients see it. Its host is allowed. */
-  publicUrl?: string | undefined;
-  /** A bearer token that callers must present. */
-  token?: string | undefined;
   /** Serves callers that are not authenticated, as strangers to each other. */
   allowAnonymous?: boolean | undefined;
   /** The longest silence on a response. Default: `10s`. */
@@ -26,16 +23,14 @@ export interface HttpOptions extends OutletOptions {
   sessionIdle?: Duration | undefined;
   /** The most legacy sessions at once. Default: 10,000. */
   maxSessions?: number | undefined;
+  /** The most bytes of large request bodies that are held at once. More wait, and then get 503. Default: `128MiB`. */
+  maxBuffered?: Size | undefined;
 }
 
 export interface HttpOutlet extends Outlet {
   readonly endpoint: Endpoint;
   /** Who a caller is until a gate says otherwise. */
   readonly principal: Principal;
-}
-
-export function isAuthenticated(options: HttpOptions): boolean {
-  return options.token !== undefined;
 }
 
 function publicHosts({ publicUrl }: HttpOptions): string[] {
@@ -46,21 +41,26 @@ function publicHosts({ publicUrl }: HttpOptions): string[] {
 
 /** Starts nothing. Throws UsageError. */
 export function openHttpOutlet(source: Source, options: HttpOptions, route?: EndpointOptions['route']): HttpOutlet {
-  const { token, maxSessions = 10_000 } = options;
-  if (token !== undefined && !/^\S+$/.test(token)) throw new UsageError('The token must not be empty or hold spaces');
+  const { maxSessions = 10_000, maxBuffered, log = stderrLog() } = options;
   if (!Number.isInteger(maxSessions) || maxSessions < 1)
     throw new UsageError('--max-sessions takes a whole number above zero');
-  const gates: Gate[] = token === undefined ? [] : [tokenGate(token)];
+  const hosts = [...(options.allowHosts ?? []), ...publicHosts(options)];
+  const { gates, middleware } = callersOf(options, log);
   const settings: EndpointOptions = {
-    guard: new OriginGuard(options.allowOrigins ?? [], [...(options.allowHosts ?? []), ...publicHosts(options)]),
+    guard: new OriginGuard(options.allowOrigins ?? [], hosts),
     gates,
     modernOnly: options.modernOnly ?? false,
     keepAlive: milliseconds(options.keepAlive ?? '10s', '--keep-alive'),
     sessionIdle: milliseconds(options.sessionIdle ?? '30m', '--session-idle'),
     maxSessions,
+    maxBuffered: maxBuffered === undefined ? undefined : byteCount(maxBuffered, '--max-buffered'),
     route,
   };
-  const outlet = openOutlet(source, options, false);
+  const outlet = openOutlet(
+    source,
+    { ...options, log, middleware: [...middleware, ...(options.middleware ?? [])] },
+    false,
+  );
   // Middleware is opened from the inside out.
   gates.push(...outlet.dispatcher.context.gates.toReversed());
   const principal = options.allowAnonymous ? ANONYMOUS : LOCAL;

@@ -2,12 +2,13 @@ import { once } from 'node:events';
 import { createServer, type Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { networkInterfaces } from 'node:os';
+import { isAuthenticated } from '../auth/caller-options.js';
 import { NodeExchange } from '../inbound/node-exchange.js';
 import { settles } from '../protocol/cancel.js';
 import { UsageError } from '../protocol/errors.js';
 import type { Source } from '../protocol/service.js';
 import { isLoopback } from '../wire/loopback.js';
-import { type HttpOptions, isAuthenticated, openHttpOutlet } from './http-outlet.js';
+import { type HttpOptions, openHttpOutlet } from './http-outlet.js';
 import { type Closable, closable } from './outlet.js';
 
 /** Longer than a load balancer's usual 60 s, so that it never reuses a connection that we are closing. */
@@ -20,6 +21,8 @@ export interface ServeHttpOptions extends HttpOptions {
   port?: number | undefined;
   /** Beyond loopback, it needs authentication or `allowAnonymous`. Default: `127.0.0.1`. */
   host?: string | undefined;
+  /** Serves HTTPS with this certificate chain and key, as PEM. */
+  tls?: { cert: string | Buffer; key: string | Buffer } | undefined;
   /** Closes the server, even while it is starting. */
   signal?: AbortSignal | undefined;
 }
@@ -41,13 +44,25 @@ function ownHosts(host: string): string[] {
   return addresses.map(({ address }) => inUrl(address));
 }
 
-async function listen(server: Server, port: number, host: string): Promise<string> {
+async function newServer({ tls }: ServeHttpOptions): Promise<Server> {
+  const options = { keepAliveTimeout: IDLE_CONNECTION };
+  if (!tls) return createServer(options);
+  const https = await import('node:https');
+  try {
+    if (tls.cert.length === 0 || tls.key.length === 0) throw new Error('It is empty');
+    return https.createServer({ ...options, ...tls });
+  } catch (cause) {
+    throw new UsageError('--tls-cert and --tls-key take a certificate and its unencrypted key, as PEM', { cause });
+  }
+}
+
+async function listen(server: Server, port: number, host: string, scheme: string): Promise<string> {
   await once(server.listen({ port, host, backlog: 4096 }), 'listening').catch((error: NodeJS.ErrnoException) => {
     const reason = error.code === 'EADDRINUSE' ? 'it is in use; choose another with --port' : error.message;
     throw new Error(`Cannot listen on ${inUrl(host)}:${port}: ${reason}`);
   });
   const name = host === '0.0.0.0' || host === '::' ? 'localhost' : inUrl(host);
-  return `http://${name}:${(server.address() as AddressInfo).port}/mcp`;
+  return `${scheme}://${name}:${(server.address() as AddressInfo).port}/mcp`;
 }
 
 /**
@@ -60,12 +75,13 @@ export async function serveHttp(source: Source, options: ServeHttpOptions = {}):
     throw new UsageError('--port takes a number from 0 to 65535');
   if (!isLoopback(host) && !isAuthenticated(options) && !options.allowAnonymous) {
     throw new UsageError(
-      `Anyone who can reach ${host} could use the server. Set MCP_FERRY_TOKEN, or pass --allow-anonymous`,
+      `Anyone who can reach ${host} could use the server. Set MCP_FERRY_TOKEN, or pass --tokens-file, --issuer or --allow-anonymous`,
     );
   }
+  const server = await newServer(options);
   const allowHosts = [...(options.allowHosts ?? []), ...ownHosts(host)];
   const { endpoint, dispatcher, principal, drain } = openHttpOutlet(source, { ...options, allowHosts });
-  const server = createServer({ keepAliveTimeout: IDLE_CONNECTION }, (request, response) => {
+  server.on('request', (request, response) => {
     endpoint.handle(new NodeExchange(request, response, principal));
   });
   const handle = closable(async () => {
@@ -79,7 +95,7 @@ export async function serveHttp(source: Source, options: ServeHttpOptions = {}):
   });
   try {
     signal?.throwIfAborted();
-    const url = await listen(server, port, host);
+    const url = await listen(server, port, host, options.tls ? 'https' : 'http');
     signal?.addEventListener('abort', handle.close, { once: true });
     server.on('error', (error) => dispatcher.context.log.error(`A connection could not be accepted: ${error.message}`));
     await dispatcher.service.start();

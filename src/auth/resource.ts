@@ -1,0 +1,87 @@
+/** This server as an OAuth resource: its names, its metadata (RFC 9728) and its challenges (RFC 6750). */
+import { Json } from '../json/json.js';
+import { Failure } from '../protocol/errors.js';
+import { type Exchange, type Route, routeOf } from '../protocol/exchange.js';
+import type { CallerOptions } from './caller-options.js';
+import { bearerChallenge } from './challenge.js';
+
+const WELL_KNOWN = '/.well-known/oauth-protected-resource';
+
+/** Two spellings of one URL are equal in this form. */
+function canonical(name: string): string {
+  return URL.canParse(name) ? new URL(name).href.replace(/\/$/, '') : name;
+}
+
+export class Resource {
+  /** The public URL less `/mcp`, if it ends so. Other endpoints are beside it, and are resources of their own. */
+  private readonly base: URL | undefined;
+  private readonly names: ReadonlySet<string>;
+  private readonly scopes: readonly string[];
+
+  constructor(private readonly options: CallerOptions) {
+    const { publicUrl, audiences = [] } = options;
+    this.base = publicUrl && /\/mcp\/?$/.test(publicUrl) ? new URL(publicUrl.replace(/mcp\/?$/, '')) : undefined;
+    this.names = new Set([publicUrl ?? [], audiences].flat().flatMap((name) => [name, canonical(name)]));
+    this.scopes = options.scopes?.required ?? [];
+  }
+
+  /** Whether a token with this `aud` is for the endpoint at `url`. One for the public URL is good for them all. */
+  accepts(aud: unknown, url: string): boolean {
+    if (typeof aud !== 'string') return Array.isArray(aud) && aud.some((one) => this.accepts(`${one}`, url));
+    if (this.names.has(aud)) return true;
+    const name = canonical(aud);
+    return this.names.has(name) || name === this.nameOf(routeOf(url));
+  }
+
+  /** Answers a request for metadata, which needs no token. Says whether it was one. */
+  describes(exchange: Exchange): boolean {
+    const { issuer } = this.options;
+    if (exchange.method !== 'GET' || issuer === undefined || !exchange.url.startsWith(WELL_KNOWN)) return false;
+    const path = exchange.url.slice(WELL_KNOWN.length);
+    const prefix = this.base?.pathname ?? '/';
+    const document = {
+      resource: this.nameOf(routeOf(path.startsWith(prefix) ? path.slice(prefix.length - 1) : path)),
+      authorization_servers: [issuer],
+      bearer_methods_supported: ['header'],
+      scopes_supported: this.scopes.length > 0 ? this.scopes : undefined,
+    };
+    exchange.send(200, 'application/json', Json.of(document).bytes);
+    return true;
+  }
+
+  /** A 401. `reason` is absent if no token was presented. */
+  unauthenticated(url: string, reason?: string): Failure {
+    const headers = this.challenge(routeOf(url), reason && 'invalid_token', this.scopes, reason);
+    return new Failure('unauthenticated', reason ?? 'A valid bearer token is required', { headers });
+  }
+
+  /** A 403 that names all the scopes that the request needs, so that one more login is enough. */
+  insufficient(route: Route | undefined, needed: readonly string[]): Failure {
+    const headers = this.challenge(route, 'insufficient_scope', needed);
+    return new Failure('forbidden', `The token lacks a scope; this needs ${needed.join(' ')}`, { headers });
+  }
+
+  private nameOf(route: Route | undefined): string | undefined {
+    if (!this.base || !route || (route.endpoint === 'mcp' && route.server === undefined)) return this.options.publicUrl;
+    const server = route.server === undefined ? '' : `${encodeURIComponent(route.server)}/`;
+    return `${this.base.href}${server}${route.endpoint === 'mcp' ? 'mcp' : 'sse'}`;
+  }
+
+  private challenge(
+    route: Route | undefined,
+    error: string | undefined,
+    scopes: readonly string[],
+    description?: string,
+  ): Record<string, string> {
+    const name = this.options.issuer && this.nameOf(route);
+    const url = name ? new URL(name) : undefined;
+    const metadata = url && `${url.origin}${WELL_KNOWN}${url.pathname.replace(/\/$/, '')}`;
+    const described = metadata && description;
+    return bearerChallenge({
+      error,
+      resource_metadata: metadata,
+      scope: scopes.join(' '),
+      error_description: described,
+    });
+  }
+}
