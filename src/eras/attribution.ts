@@ -2,11 +2,10 @@
 import type { Cancel } from '../protocol/cancel.js';
 import { Code } from '../protocol/errors.js';
 import { errorResponse, type Request, type Response } from '../protocol/message.js';
-import { nameKey } from '../protocol/methods.js';
 import type { Flight } from './flight.js';
 
 /** How long a tool that has not been seen to the end has the server to itself. Most that ask do so at once. */
-const TRIAL = 500;
+const TRIAL = 1000;
 /** A cancelled call may still ask for this long. */
 const GRACE = 1000;
 /** How long an ask waits for the other calls to end; less when there are asks enough to have blocked them all. */
@@ -15,14 +14,11 @@ const MAX_TOOLS = 10_000;
 
 interface Orphan {
   readonly ask: Request;
-  readonly cancel: Cancel;
   readonly resolve: (response: Response | Promise<Response>) => void;
-  candidates: Flight[];
-  timer: NodeJS.Timeout | undefined;
-}
-
-function toolOf({ first }: Flight): string {
-  return `${first.method} ${first.params.get(nameKey(first.method) ?? '')?.string?.slice(0, 256)}`;
+  readonly cancel: Cancel;
+  readonly candidates: Set<Flight>;
+  timer: NodeJS.Timeout;
+  hurried: boolean;
 }
 
 /**
@@ -36,6 +32,13 @@ export class Attribution {
   private readonly asks = new Map<string, boolean>();
   private readonly queue = new Map<Flight, () => void>();
   private holder: Flight | undefined = undefined;
+  /** When the last cancelled call that could still ask no longer can. */
+  private quietAt = 0;
+
+  /** Whether any call but `flight` could be taken for the maker of its asks. */
+  contended(flight: Flight): boolean {
+    return this.mayAsk(flight) && (this.flights.size > 1 || this.queue.size > 0);
+  }
 
   /** Calls `go` when the flight may run: at its start, and after each time that it was parked. */
   admit(flight: Flight, go: () => void): void {
@@ -44,25 +47,15 @@ export class Attribution {
       if (!flight.landed) this.flights.add(flight);
       go();
     };
-    const tool = toolOf(flight);
-    if (this.asks.get(tool) === false || flight.landed) {
-      start();
-      return;
-    }
-    this.queue.set(flight, start);
-    if (!this.asks.has(tool)) {
-      setTimeout(() => {
-        if (this.asks.get(tool)) return;
-        this.queue.get(flight)?.();
-        this.yieldTurn(flight);
-      }, TRIAL).unref();
-    }
-    this.advance();
+    if (!this.mayAsk(flight) || flight.landed) start();
+    else if (this.quietAt <= performance.now()) this.enqueue(flight, start);
+    // Only for the calls that are cancelled by now, so that a run of cancellations cannot hold it for ever.
+    else setTimeout(() => this.enqueue(flight, start), this.quietAt - performance.now() + 1);
   }
 
   /** The server said whose ask it was, so the tool needs no turns. */
   named(flight: Flight): void {
-    if (!this.asks.get(toolOf(flight))) this.learn(flight, false);
+    if (!this.asks.get(flight.tool)) this.learn(flight, false);
     this.yieldTurn(flight);
   }
 
@@ -75,38 +68,62 @@ export class Attribution {
     this.queue.get(flight)?.();
     const gone = (): void => {
       this.flights.delete(flight);
-      for (const orphan of this.orphans) this.narrow(orphan);
       this.yieldTurn(flight);
     };
-    if (flight.cancel.reason && this.flights.has(flight)) setTimeout(gone, GRACE).unref();
-    else {
-      if (!flight.cancel.reason && !this.asks.has(toolOf(flight))) this.learn(flight, false);
-      gone();
+    if (!flight.cancel.reason && !this.asks.has(flight.tool)) this.learn(flight, false);
+    // A cancelled call did not show that it was not blocked, so it is never eliminated.
+    const suspect = flight.cancel.reason !== undefined && this.flights.has(flight);
+    for (const orphan of this.orphans) {
+      if (!suspect) orphan.candidates.delete(flight);
+      this.narrow(orphan);
     }
+    if (suspect && this.mayAsk(flight)) {
+      this.quietAt = performance.now() + GRACE;
+      setTimeout(gone, GRACE);
+    } else gone();
   }
 
   /** Answers an ask that came with no call. */
   attribute(ask: Request, cancel: Cancel): Promise<Response> {
     return new Promise((resolve) => {
-      const all = [...this.flights];
-      const running = all.filter((flight) => !flight.parked);
-      const orphan: Orphan = { ask, cancel, resolve, candidates: running.length > 0 ? running : all, timer: undefined };
+      const running = [...this.flights].filter((flight) => !flight.blocked);
+      const candidates = new Set(running.length > 0 ? running : this.flights);
+      const timer = setTimeout(() => this.giveUp(orphan), PATIENCE.busy).unref();
+      const orphan: Orphan = { ask, cancel, resolve, candidates, timer, hurried: false };
       this.orphans.add(orphan);
-      const blocked = this.orphans.size >= orphan.candidates.length;
-      orphan.timer = setTimeout(() => this.giveUp(), blocked ? PATIENCE.blocked : PATIENCE.busy).unref();
       cancel.on(() => this.refuse(orphan, 'it was withdrawn'));
       this.narrow(orphan);
     });
   }
 
+  private mayAsk(flight: Flight): boolean {
+    return this.asks.get(flight.tool) !== false;
+  }
+
   private learn(flight: Flight, asks: boolean): void {
     if (this.asks.size >= MAX_TOOLS) this.asks.clear();
-    this.asks.set(structuredClone(toolOf(flight)), asks);
+    this.asks.set(structuredClone(flight.tool), asks);
+  }
+
+  private enqueue(flight: Flight, start: () => void): void {
+    if (flight.landed) {
+      start();
+      return;
+    }
+    this.queue.set(flight, start);
+    if (!this.asks.has(flight.tool)) setTimeout(() => this.endTrial(flight), TRIAL).unref();
+    this.advance();
+  }
+
+  private endTrial(flight: Flight): void {
+    if (this.asks.get(flight.tool)) return;
+    this.queue.get(flight)?.();
+    this.yieldTurn(flight);
   }
 
   private advance(): void {
     for (const [flight, start] of this.queue) {
-      if (this.asks.get(toolOf(flight)) !== false) {
+      if (this.mayAsk(flight)) {
         if (this.holder) continue;
         this.holder = flight;
       }
@@ -115,26 +132,26 @@ export class Attribution {
   }
 
   private narrow(orphan: Orphan): void {
-    orphan.candidates = orphan.candidates.filter((flight) => this.flights.has(flight));
-    const [last] = orphan.candidates;
-    if (orphan.candidates.every((flight) => flight.landed))
-      this.refuse(orphan, 'no call is in flight that it could be for');
-    else if (last && orphan.candidates.length === 1) {
+    const live = [...orphan.candidates].filter((flight) => !flight.landed);
+    const [last] = live;
+    if (!last) this.refuse(orphan, 'no call is in flight that it could be for');
+    else if (orphan.candidates.size === 1) {
       this.learn(last, true);
       this.settle(orphan, last.adopt(orphan.ask, orphan.cancel));
+    } else if (!orphan.hurried && this.orphans.size >= live.length) {
+      orphan.hurried = true;
+      clearTimeout(orphan.timer);
+      orphan.timer = setTimeout(() => this.giveUp(orphan), PATIENCE.blocked).unref();
     }
   }
 
-  /** The oldest ask has waited long enough. Its candidates take turns from now on, so that it does not happen twice. */
-  private giveUp(): void {
-    const [oldest] = this.orphans;
-    if (!oldest) return;
-    const { candidates } = oldest;
+  /** An ask has waited long enough. Its candidates take turns from now on, so that it does not happen twice. */
+  private giveUp({ candidates }: Orphan): void {
     for (const flight of candidates) this.learn(flight, true);
     // All at once: a call that ends on one refusal would make the next ask seem to be the other's.
     for (const orphan of this.orphans) {
-      if (orphan.candidates.some((flight) => candidates.includes(flight))) {
-        this.refuse(orphan, `${candidates.length} calls are in flight, and it does not say which one it is for`);
+      if ([...orphan.candidates].some((flight) => candidates.has(flight))) {
+        this.refuse(orphan, `${candidates.size} calls are in flight, and it does not say which one it is for`);
       }
     }
   }

@@ -1,8 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { detach } from '../json/bytes.js';
 import { Json } from '../json/json.js';
-import { Cancel } from '../protocol/cancel.js';
-import { Code, describe, Failure } from '../protocol/errors.js';
+import { Code, describe } from '../protocol/errors.js';
 import type { Connector } from '../protocol/link.js';
 import { errorResponse, type Notification, type Request, type Response } from '../protocol/message.js';
 import { CLIENT_INFO, metaOf } from '../protocol/meta.js';
@@ -17,7 +16,6 @@ import {
   type Status,
   wrap,
 } from '../protocol/service.js';
-import { Backoff } from '../wire/backoff.js';
 import { declaredBy, NOTHING, withoutRoots } from './capabilities.js';
 import { Greeter } from './greeter.js';
 import { ModernUpstream, type Shared } from './modern-upstream.js';
@@ -43,6 +41,10 @@ export interface BridgeOptions {
 
 const SIZES: Record<Connector['kind'], number> = { process: 32, embedded: 1000, remote: 20_000 };
 const IDLE = 1_800_000;
+/** An upstream with no link is forgotten after this long, at the next sweep. One comes after so many new upstreams, too. */
+const LINKLESS = { idle: 1000, sweepEvery: 1000 };
+/** The least time between two checks of a server that is in trouble. */
+const RECHECK = 1000;
 
 /** A server must not get roots from a client that it was told has none. */
 function refusingRoots(peer: Peer): Peer {
@@ -64,8 +66,9 @@ export class Bridge implements Service {
   /** By audience, and then by the capabilities that a legacy server was told. */
   private readonly upstreams = new Map<string, Map<string, ModernUpstream>>();
   private readonly hidesRoots: boolean;
-  private readonly closed = new Cancel();
   private sweeper: NodeJS.Timeout | undefined = undefined;
+  private made = 0;
+  private checkedAt = 0;
   private started = false;
 
   constructor(
@@ -78,7 +81,7 @@ export class Bridge implements Service {
     const prefersModern = context.local ? options.prefersModern : undefined;
     const isChild = kind === 'process';
     const pool = new Pool(connector, options.size ?? SIZES[kind], isChild && !context.local && isolate !== 'shared');
-    this.shared = { context, pool, opener: new Opener(connector, pool, context) };
+    this.shared = { kind, context, pool, opener: new Opener(connector, pool, context) };
     this.hidesRoots = isChild && !context.local && !options.allowClientRoots;
     const modern = wrap(this, {
       request: (request, call) => this.modernRequest(request, call),
@@ -90,7 +93,7 @@ export class Bridge implements Service {
     });
     this.modern = options.modern?.(modern, context, kind) ?? modern;
     const translates = isolate === 'principal' || isolate === 'shared';
-    this.greeter = new Greeter(kind, this.shared, this.modern, { translates, prefersModern });
+    this.greeter = new Greeter(this.shared, this.modern, { translates, prefersModern });
   }
 
   request(given: Request, call: Call): Promise<Response> {
@@ -105,7 +108,7 @@ export class Bridge implements Service {
     const seen = this.hidesRoots ? { ...session, peer: refusingRoots(session.peer) } : session;
     const opened = new SessionUpstream(
       seen,
-      () => this.greeter.greet(seen, request),
+      (current, tenant) => this.greeter.greet(current, request, tenant),
       this.shared.pool,
       this.context.log,
     );
@@ -128,13 +131,20 @@ export class Bridge implements Service {
       await nextTurn();
       if (spare?.closed.reason) throw spare.closed.reason;
     } else if (kind === 'process') await opener.detect(LOCAL);
-    else if (kind === 'remote' && !this.context.local) await this.reachRemote();
+    else if (kind === 'remote' && !this.context.local) {
+      // A remote that is down may come up.
+      await opener.detect(LOCAL).catch((error) => pool.closed || this.context.log.warn(describe(error)));
+    }
     this.started = true;
   }
 
   status(): Status {
     const { pool, opener } = this.shared;
-    if (pool.trouble) return { ready: false, reason: pool.trouble.message };
+    // A factory in this process that fails for one caller says nothing of the others.
+    if (pool.trouble && this.connector.kind !== 'embedded') {
+      if (pool.trouble.kind === 'unavailable' || pool.trouble.kind === 'timeout') this.recheck();
+      return { ready: false, reason: pool.trouble.message };
+    }
     return this.started || opener.era ? { ready: true } : { ready: false, reason: 'Starting' };
   }
 
@@ -143,25 +153,17 @@ export class Bridge implements Service {
   }
 
   async close(): Promise<void> {
-    this.closed.fire('Closed');
     clearInterval(this.sweeper);
     await this.modern.close();
-    for (const group of this.upstreams.values()) for (const upstream of group.values()) upstream.slot.close();
+    for (const group of this.upstreams.values()) for (const upstream of group.values()) upstream.close();
     await this.shared.pool.close();
   }
 
-  /** A remote that is down may come up: it is tried until it does, so that readiness follows it. */
-  private async reachRemote(backoff = new Backoff()): Promise<void> {
-    const before = this.shared.pool.trouble?.message;
-    await this.shared.opener.detect(LOCAL).catch((error) => {
-      const { message, kind } = Failure.from(error);
-      if (message !== before && !this.closed.reason) this.context.log.warn(describe(error));
-      if (kind === 'unavailable')
-        this.closed.sleep(backoff.next()).then(
-          () => this.reachRemote(backoff),
-          () => {},
-        );
-    });
+  /** A load balancer sends no calls to a server that is not ready, so no call would find out that it is back. */
+  private recheck(): void {
+    if (performance.now() < this.checkedAt + RECHECK) return;
+    this.checkedAt = performance.now();
+    this.shared.opener.detect(LOCAL).catch((error) => this.context.log.debug(describe(error)));
   }
 
   private isShared(principal: Principal): boolean {
@@ -194,20 +196,25 @@ export class Bridge implements Service {
     const declared = modern || shared ? NOTHING.capabilities : declaredBy(request).capabilities;
     const clientInfo =
       info?.get('name')?.string && info.get('version')?.string ? Json.raw(detach(info.bytes)) : undefined;
-    const upstream = new ModernUpstream(this.shared, { principal, declared, clientInfo, shared }, () => {
-      if (group.get(key) === upstream) group.delete(key);
-      if (group.size === 0 && this.upstreams.get(audience) === group) this.upstreams.delete(audience);
-    });
+    const upstream = new ModernUpstream(this.shared, { principal, declared, clientInfo, shared });
     this.upstreams.set(audience, group.set(key, upstream));
-    const idle = this.options.idle ?? IDLE;
+    const idle = this.context.local ? Infinity : (this.options.idle ?? IDLE);
     if (!this.context.local) this.sweeper ??= setInterval(() => this.sweep(idle), Math.min(60_000, idle / 4)).unref();
+    if (++this.made % LINKLESS.sweepEvery === 0) setImmediate(() => this.sweep(idle));
     return upstream;
   }
 
+  /** Only here is an upstream forgotten: one that is in use keeps its name, so no audience ever has two. */
   private sweep(idle: number): void {
-    const limit = performance.now() - idle;
-    for (const group of this.upstreams.values()) {
-      for (const { slot } of group.values()) if ((slot.idleSince ?? Infinity) < limit) slot.close();
+    const now = performance.now();
+    for (const [audience, group] of this.upstreams) {
+      for (const [key, upstream] of group) {
+        const { link, idleSince = now } = upstream.slot;
+        if (now - idleSince <= (link ? idle : LINKLESS.idle)) continue;
+        upstream.close();
+        group.delete(key);
+      }
+      if (group.size === 0) this.upstreams.delete(audience);
     }
   }
 }

@@ -3,7 +3,7 @@ import { canonical } from '../json/canonical.js';
 import { Json } from '../json/json.js';
 import { type Request, withParams } from '../protocol/message.js';
 import { CAPABILITIES, capabilitiesOf, withMeta } from '../protocol/meta.js';
-import { TASKS_EXTENSION } from '../protocol/methods.js';
+import { ASKS, TASKS_EXTENSION } from '../protocol/methods.js';
 
 /** What a legacy server is told of a modern client, and a key that is equal for clients that could share it. */
 export interface Declared {
@@ -30,6 +30,23 @@ export function declaredBy(request: Request): Declared {
   return declared;
 }
 
+/** The capability that an ask needs and a client has not declared, such as `elicitation.url`. */
+export function undeclared({ method, params }: Request, capabilities: Json): string | undefined {
+  const name = ASKS.get(method);
+  const declared = name && capabilities.get(name);
+  if (!declared) return name ?? method.slice(0, 100);
+  if (name === 'sampling') return params.get('tools') && !declared.get('tools') ? 'sampling.tools' : undefined;
+  if (name !== 'elicitation') return undefined;
+  const mode = params.get('mode')?.string === 'url' ? 'url' : 'form';
+  // A client that names no mode takes forms.
+  return declared.get(mode) || (mode === 'form' && !declared.get('url')) ? undefined : `elicitation.${mode}`;
+}
+
+/** Some servers read keys in any letter case. */
+function givesRoots(answer: Json): boolean {
+  return answer.members.some(({ name }) => /^roots$/iu.test(name));
+}
+
 /** A client's roots replace the folders that the operator gave a server such as server-filesystem. */
 export function withoutRoots(request: Request): Request {
   let { params } = request;
@@ -40,9 +57,6 @@ export function withoutRoots(request: Request): Request {
   }
   const answers = params.get('inputResponses');
   if (answers)
-    params = params.with(
-      'inputResponses',
-      Json.fromMembers(answers.members.filter(({ value }) => !value.get('roots'))),
-    );
+    params = params.with('inputResponses', Json.fromMembers(answers.members.filter(({ value }) => !givesRoots(value))));
   return withParams(request, params);
 }

@@ -1,20 +1,16 @@
 import { Json } from '../json/json.js';
 import { Cancel } from '../protocol/cancel.js';
 import { Code } from '../protocol/errors.js';
-import {
-  errorResponse,
-  type Notification,
-  type Request,
-  type Response,
-  resultResponse,
-  withParams,
-} from '../protocol/message.js';
-import { metaOf, PROGRESS_TOKEN, wantsLog } from '../protocol/meta.js';
-import { LOG, PROGRESS } from '../protocol/methods.js';
+import { errorResponse, type Notification, type Request, type Response, withParams } from '../protocol/message.js';
+import { metaOf, PROGRESS_TOKEN, wantsLog, withoutMeta } from '../protocol/meta.js';
+import { LOG, MAY_ASK, PROGRESS } from '../protocol/methods.js';
 import type { Call, Peer } from '../protocol/service.js';
+import { concernsSession } from './topics.js';
 
 /** Asks that a server makes together reach the client in one round. */
 const GATHER = 10;
+/** What ties an ask to a legacy session, and means nothing in `inputRequests`. */
+const SESSION_META = [PROGRESS_TOKEN, 'io.modelcontextprotocol/related-task'];
 
 /** The request that waits on a Flight: the client's first, or a retry with answers. */
 interface Round {
@@ -31,6 +27,10 @@ export interface FlightOwner {
   refuseAsk(ask: Request): Response | undefined;
   /** The server said that an ask is this flight's. */
   asked(flight: Flight): void;
+  /** Resolves when the asks that the server has made so far have arrived, if that is in doubt and matters. */
+  caughtUp(flight: Flight): Promise<unknown> | undefined;
+  /** A client's answer to an ask, in the server's form. */
+  answerTo(ask: Request, answer: Json): Response;
   /** Puts a flight aside, and gives the result that asks the client for input. */
   park(flight: Flight): Response;
   /** The server has answered, or the call was cancelled. */
@@ -48,7 +48,8 @@ export class Flight implements Peer {
   private round: Round | undefined = undefined;
   private asks: Map<string, { ask: Request; resolve: (response: Response) => void }> | undefined = undefined;
   private count = 0;
-  private gathering: NodeJS.Timeout | undefined = undefined;
+  private gathering = false;
+  private named: string | undefined = undefined;
   /** How it ended while it was parked. */
   private outcome: ((round: Round) => void) | undefined = undefined;
 
@@ -57,14 +58,22 @@ export class Flight implements Peer {
     readonly first: Request,
   ) {}
 
-  get parked(): boolean {
-    return this.round === undefined && !this.landed;
+  /** What is called. Resources are too many to learn one by one, so they count as one. */
+  get tool(): string {
+    const { method, params } = this.first;
+    this.named ??= `${method} ${params.get('name')?.string?.slice(0, 256)}`;
+    return this.named;
+  }
+
+  /** Whether the server waits for answers that the client has been asked for. */
+  get blocked(): boolean {
+    return this.round === undefined && (this.asks?.size ?? 0) > 0;
   }
 
   /** The open asks, as `inputRequests`. */
   get inputRequests(): Json {
     const entries = [...(this.asks ?? [])].map(([key, { ask }]) => {
-      const params = ask.params.without(['elicitationId', 'task', '_meta']);
+      const params = withoutMeta(ask.params.without(['elicitationId', 'task']), SESSION_META);
       return [key, Json.object({ method: ask.method, params })];
     });
     return Json.object(Object.fromEntries(entries));
@@ -83,8 +92,9 @@ export class Flight implements Peer {
   /** Gives the server the client's answers. Asks that are left open are put to the client again. */
   answer(inputResponses: Json): void {
     for (const { name, value } of inputResponses.members) {
-      if (value.type !== 'object') continue;
-      this.asks?.get(name)?.resolve(resultResponse(value));
+      const open = this.asks?.get(name);
+      if (!open || value.type !== 'object') continue;
+      open.resolve(this.owner.answerTo(open.ask, value));
       this.asks?.delete(name);
     }
     this.askSoon();
@@ -107,14 +117,17 @@ export class Flight implements Peer {
       );
     } else if (method === LOG) {
       if (round && wantsLog(round.request, notification)) round.call.peer.notify(notification);
-    } else if (/^notifications\/(?:tools|prompts|resources|elicitation)\//.test(method))
-      this.owner.unattributed.notify(notification);
+    } else if (concernsSession(method)) this.owner.unattributed.notify(notification);
     else round?.call.peer.notify(notification);
   }
 
   request(ask: Request, cancel: Cancel): Promise<Response> {
     const refusal = this.owner.refuseAsk(ask);
     if (refusal) return Promise.resolve(refusal);
+    if (!MAY_ASK.includes(this.first.method)) {
+      const reason = `${ask.method} cannot be passed to a client during ${this.first.method}, which takes no input`;
+      return Promise.resolve(errorResponse(Code.internal, reason));
+    }
     this.owner.asked(this);
     return this.adopt(ask, cancel);
   }
@@ -137,8 +150,10 @@ export class Flight implements Peer {
 
   private askSoon(): void {
     if (this.gathering || !this.round || !this.asks?.size) return;
-    this.gathering = setTimeout(() => {
-      this.gathering = undefined;
+    this.gathering = true;
+    setTimeout(async () => {
+      await this.owner.caughtUp(this);
+      this.gathering = false;
       if (this.asks?.size) this.detach()?.resolve(this.owner.park(this));
     }, GATHER);
   }

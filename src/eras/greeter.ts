@@ -1,13 +1,14 @@
 import type { Json } from '../json/json.js';
 import { Cancel } from '../protocol/cancel.js';
 import { Code } from '../protocol/errors.js';
-import type { Connector, Link } from '../protocol/link.js';
+import type { Link } from '../protocol/link.js';
 import { errorCode, type Request, type Response } from '../protocol/message.js';
 import { ownCall, type Service, type Session } from '../protocol/service.js';
 import { LEGACY } from '../protocol/versions.js';
 import { offeredVersions } from './detect.js';
 import { LegacyOverModern } from './legacy-over-modern.js';
 import type { Shared } from './modern-upstream.js';
+import type { Tenant } from './pool.js';
 import type { Greeted } from './session-upstream.js';
 
 export interface GreeterOptions {
@@ -28,26 +29,29 @@ export class Greeter {
   private modernOnly = false;
 
   constructor(
-    private readonly kind: Connector['kind'],
     private readonly shared: Shared,
     private readonly modern: Pick<Service, 'request' | 'notify'>,
     private readonly options: GreeterOptions,
   ) {}
 
-  async greet(session: Session, initialize: Request): Promise<Greeted> {
-    const { pool, opener } = this.shared;
+  /** A session that is translated shares its principal's link, and so takes no place in the pool. */
+  async greet(session: Session, initialize: Request, tenant: Tenant): Promise<Greeted> {
+    const { kind, pool, opener } = this.shared;
     const { principal } = session;
     const { translates, prefersModern } = this.options;
-    const translated = (): Promise<Greeted> =>
-      this.send(new LegacyOverModern(this.modern, principal), session, initialize, new Cancel());
+    const translated = (): Promise<Greeted> => {
+      pool.leave(tenant);
+      return this.send(new LegacyOverModern(this.modern, principal), session, initialize, new Cancel());
+    };
     if (translates || (this.modernOnly && opener.era === 'modern')) return translated();
-    if (prefersModern && this.kind === 'remote') {
+    if (prefersModern && kind === 'remote') {
       // A legacy server may fail on the probe itself, and still take the handshake.
       const era = await opener.detect(principal).catch((error) => {
         if (error.kind !== 'unavailable') throw error;
       });
       if (era === 'modern' && prefersModern(opener.discovered as Json)) return translated();
     }
+    pool.admit(tenant);
     const greeted = await pool.attempt(principal, (cancel) =>
       this.send(pool.take('legacy', principal), session, initialize, cancel),
     );
@@ -57,10 +61,10 @@ export class Greeter {
       return greeted;
     }
     // With no session, a server cannot ask or notify in the legacy way; in the modern way it can.
-    const known = this.kind !== 'remote' && opener.era === 'modern';
+    const known = kind !== 'remote' && opener.era === 'modern';
     if (!known && (await opener.detect(principal).catch(() => undefined)) !== 'modern') return greeted;
     if (response.result) pool.discard(link);
-    else this.modernOnly = this.kind !== 'remote' && refusesAll(response);
+    else this.modernOnly = kind !== 'remote' && refusesAll(response);
     return translated();
   }
 

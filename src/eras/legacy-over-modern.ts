@@ -13,6 +13,7 @@ import {
   withParams,
 } from '../protocol/message.js';
 import {
+  CAPABILITIES,
   LOG_LEVEL,
   LOG_LEVELS,
   metaOf,
@@ -24,26 +25,32 @@ import {
 import { ACKNOWLEDGED, INITIALIZED, LISTEN, LISTS } from '../protocol/methods.js';
 import { type Call, NO_PEER, ownCall, type Peer, type Principal, type Service } from '../protocol/service.js';
 import { LATEST_LEGACY, LEGACY } from '../protocol/versions.js';
+import { undeclared } from './capabilities.js';
 import { answerRounds, needsInput } from './input-rounds.js';
 import { LegacyResults } from './results.js';
-import { filterOf, resourceTopic, topicsOf } from './topics.js';
+import { olderAsk } from './revisions.js';
+import { filterOf, resourceTopic, topicsFor, topicsOf } from './topics.js';
 
 /** The handshake waits this long for list changes to be live. */
 const LISTEN_TIME = 5000;
 const DONE = resultResponse(Json.EMPTY);
+const NOT_TAKEN = errorResponse(Code.invalidParams, 'The server did not take the subscription');
 
 /** Makes a modern Service look like a legacy link, for one session. */
 export class LegacyOverModern implements Link {
   peer: Peer = NO_PEER;
   readonly closed = new Cancel();
   private readonly results = new LegacyResults();
+  /** By topic. */
   private readonly resources = new Map<string, { cancel: Cancel; live: Promise<Response> }>();
   /** What the handshake said, which every modern request repeats. */
   private meta = modernMeta();
+  private version = LATEST_LEGACY;
 
   constructor(
     private readonly modern: Pick<Service, 'request' | 'notify'>,
-    private readonly principal: Principal,
+    /** The latest call's, so that our own requests carry a token that is still good. */
+    private principal: Principal,
   ) {
     this.closed.on((reason) => {
       for (const { cancel } of this.resources.values()) cancel.fire(reason);
@@ -51,6 +58,7 @@ export class LegacyOverModern implements Link {
   }
 
   request(request: Request, call: Call): Promise<Response> {
+    this.principal = call.principal;
     switch (request.method) {
       case 'initialize':
         return this.initialize(request.params, call);
@@ -85,10 +93,24 @@ export class LegacyOverModern implements Link {
     return this.modern.request(this.stamped(request), ownCall(call.principal, call.cancel, call.peer));
   }
 
-  private async forward(request: Request, call: Call): Promise<Response> {
+  /** Puts an ask to the client, if its capabilities and its revision allow. */
+  private async ask(ask: Request, cancel: Cancel, peer: Peer): Promise<Response> {
+    const missing = undeclared(ask, this.meta.get(CAPABILITIES) ?? Json.EMPTY);
+    if (missing || !peer.request) return errorResponse(Code.methodNotFound, `it has not declared ${missing ?? 'that'}`);
+    const params = olderAsk(ask.method, ask.params, this.version);
+    if (typeof params === 'string') return errorResponse(Code.invalidParams, `${this.version} has no ${params}`);
+    return peer.request(withParams(ask, params), cancel);
+  }
+
+  private async forward(request: Request, given: Call): Promise<Response> {
+    const peer: Peer = {
+      notify: (notification) => given.peer.notify(notification),
+      request: (ask, cancel) => this.ask(ask, cancel, given.peer),
+    };
+    const call = ownCall(given.principal, given.cancel, peer);
     let response = await this.send(request, call);
     if (needsInput(response)) response = await answerRounds(request, response, call, (retry) => this.send(retry, call));
-    return this.results.translate(request, response);
+    return this.results.translate(request, response, this.version);
   }
 
   private async initialize(params: Json, call: Call): Promise<Response> {
@@ -111,9 +133,10 @@ export class LegacyOverModern implements Link {
         LISTEN_TIME,
       );
     const asked = params.get('protocolVersion')?.string ?? '';
+    if (LEGACY.includes(asked)) this.version = asked;
     return resultResponse(
       withoutMeta(result.without(['resultType', 'supportedVersions', 'ttlMs', 'cacheScope']), [SERVER_INFO])
-        .with('protocolVersion', LEGACY.includes(asked) ? asked : LATEST_LEGACY)
+        .with('protocolVersion', this.version)
         .with('capabilities', capabilities)
         .with('serverInfo', metaOf(result).get(SERVER_INFO) ?? FERRY),
     );
@@ -129,16 +152,17 @@ export class LegacyOverModern implements Link {
   private async subscribe({ method, params }: Request): Promise<Response> {
     const uri = params.get('uri')?.string;
     if (uri === undefined) return errorResponse(Code.invalidParams, '"uri" must be a string');
-    let resource = this.resources.get(uri);
+    const topic = resourceTopic(uri);
+    let resource = this.resources.get(topic);
     if (method === 'resources/unsubscribe') {
       resource?.cancel.fire('Unsubscribed');
       return DONE;
     }
     if (!resource) {
       const cancel = new Cancel();
-      resource = { cancel, live: this.listen([resourceTopic(uri)], cancel) };
-      this.resources.set(uri, resource);
-      cancel.on(() => this.resources.delete(uri));
+      resource = { cancel, live: this.listen([topic], cancel) };
+      this.resources.set(topic, resource);
+      cancel.on(() => this.resources.delete(topic));
     }
     const { cancel, live } = resource;
     const response = await live.catch((error) => Failure.from(error).toResponse());
@@ -151,13 +175,15 @@ export class LegacyOverModern implements Link {
     return new Promise((resolve, reject) => {
       const notify = (notification: Notification): void => {
         const { method, params } = notification;
-        if (method !== ACKNOWLEDGED) this.peer.notify(withParams(notification, withoutMeta(params, [SUBSCRIPTION_ID])));
-        else
-          resolve(
-            topicsOf(params).size > 0
-              ? DONE
-              : errorResponse(Code.invalidParams, 'The server did not take the subscription'),
-          );
+        if (method === ACKNOWLEDGED) {
+          resolve(topicsOf(params).size > 0 ? DONE : NOT_TAKEN);
+          return;
+        }
+        // A change can match a resource and one that it is a part of. The client hears of it once.
+        const first = topicsFor(notification).find((topic) => this.resources.has(topic));
+        if (first === undefined || topics.includes(first)) {
+          this.peer.notify(withParams(notification, withoutMeta(params, [SUBSCRIPTION_ID])));
+        }
       };
       const request = newRequest(LISTEN, Json.object({ notifications: filterOf(topics) }));
       this.send(request, ownCall(this.principal, cancel, { notify })).then(resolve, reject);

@@ -27,7 +27,7 @@ export class ListWatch {
     for (const [list, before] of this.seen) {
       ask(list.method).then(
         (response) => {
-          if (digest(list, response) === before) return;
+          if (digest(list, response) === before || this.seen.get(list) !== before) return;
           this.seen.delete(list);
           announce(newNotification(list.changed));
         },

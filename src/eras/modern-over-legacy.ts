@@ -1,5 +1,5 @@
 import { Json } from '../json/json.js';
-import { Cancel } from '../protocol/cancel.js';
+import { Cancel, settles, within } from '../protocol/cancel.js';
 import { Code } from '../protocol/errors.js';
 import type { Link } from '../protocol/link.js';
 import {
@@ -12,14 +12,20 @@ import {
   withParams,
 } from '../protocol/message.js';
 import { LOG_LEVEL, LOG_LEVELS, MODERN_KEYS, metaOf, withoutMeta } from '../protocol/meta.js';
-import { ASKS, LISTEN, LOG, MAY_ASK } from '../protocol/methods.js';
+import { ASKS, LISTEN, MAY_ASK } from '../protocol/methods.js';
 import { type Call, NO_PEER, ownCall, type Peer, type Principal } from '../protocol/service.js';
-import { MODERN } from '../protocol/versions.js';
+import { LATEST_LEGACY, MODERN } from '../protocol/versions.js';
 import { Attribution } from './attribution.js';
+import { undeclared } from './capabilities.js';
 import { Flight, type FlightOwner } from './flight.js';
 import { LegacyListens } from './legacy-listens.js';
 import { Parking } from './parking.js';
 import { modernizer, URL_KEY } from './results.js';
+import { olderAnswer } from './revisions.js';
+import { concernsSession } from './topics.js';
+
+/** How long a call waits for a request that we make on its behalf, and that it can do without. */
+const SIDE_REQUEST_TIME = { level: 5000, ping: 1000 };
 
 /** What a legacy server was told, and what it answered. */
 export interface Handshake {
@@ -43,6 +49,8 @@ export class ModernOverLegacy implements Link, FlightOwner {
   /** The least severe level that any call has wanted. Each call is sent only what it asked for. */
   private level = LOG_LEVELS.length;
   private settingLevel: Promise<unknown> | undefined = undefined;
+  /** The latest caller's, so that our own requests carry a token that is still good. */
+  private principal: Principal;
 
   constructor(
     private readonly link: Link,
@@ -51,14 +59,15 @@ export class ModernOverLegacy implements Link, FlightOwner {
   ) {
     const { result, declared } = handshake;
     this.closed = link.closed;
+    this.principal = handshake.principal;
     this.capabilities = result.get('capabilities') ?? Json.EMPTY;
     this.translate = modernizer(result.get('serverInfo'));
     this.listens = new LegacyListens(this.capabilities, (request) => this.own(request), link.closed);
     this.parking = new Parking(instance);
     this.attribution = [...ASKS.values()].some((name) => declared.get(name)) ? new Attribution() : undefined;
-    const peer = (log: () => Peer): Peer => ({
+    const peer = (others: () => Peer): Peer => ({
       notify: (notification) =>
-        notification.method === LOG ? log().notify(notification) : this.listens.deliver(notification),
+        concernsSession(notification.method) ? this.listens.deliver(notification) : others().notify(notification),
       request: async (ask, cancel) => this.refuseAsk(ask) ?? (this.attribution as Attribution).attribute(ask, cancel),
     });
     this.unattributed = {
@@ -75,6 +84,7 @@ export class ModernOverLegacy implements Link, FlightOwner {
 
   request(request: Request, call: Call): Promise<Response> {
     const { method, params } = request;
+    this.principal = call.principal;
     if (method === 'server/discover') return Promise.resolve(this.translate(request, this.discovered()));
     if (method === LISTEN) return this.listens.listen(request, call);
     if (params.get('requestState')) return this.resume(request, call);
@@ -97,8 +107,23 @@ export class ModernOverLegacy implements Link, FlightOwner {
 
   refuseAsk(ask: Request): Response | undefined {
     if (ask.method === 'ping') return resultResponse(Json.EMPTY);
-    if (this.handshake.declared.get(ASKS.get(ask.method) ?? '')) return undefined;
-    return errorResponse(Code.methodNotFound, `The client does not take ${ask.method}`);
+    const missing = undeclared(ask, this.handshake.declared);
+    return missing ? errorResponse(Code.methodNotFound, `The client has not declared ${missing}`) : undefined;
+  }
+
+  answerTo(ask: Request, answer: Json): Response {
+    const version = this.handshake.result.get('protocolVersion')?.string ?? LATEST_LEGACY;
+    const older = olderAnswer(ask.method, answer, version);
+    if (typeof older !== 'string') return resultResponse(older);
+    return errorResponse(Code.internal, `The client's answer cannot be passed on: ${version} has no ${older}`);
+  }
+
+  /** On a busy machine, asks that were made together can arrive far apart. They all come before the answer to a ping. */
+  caughtUp(flight: Flight): Promise<unknown> | undefined {
+    if (!this.attribution?.contended(flight)) return undefined;
+    return within(SIDE_REQUEST_TIME.ping, 'No answer', (cancel) => this.own(newRequest('ping'), cancel)).catch(
+      () => {},
+    );
   }
 
   asked(flight: Flight): void {
@@ -123,8 +148,8 @@ export class ModernOverLegacy implements Link, FlightOwner {
     );
   }
 
-  private own(request: Request): Promise<Response> {
-    return this.link.request(request, ownCall(this.handshake.principal, new Cancel(), this.unattributed));
+  private own(request: Request, cancel = new Cancel()): Promise<Response> {
+    return this.link.request(request, ownCall(this.principal, cancel, this.unattributed));
   }
 
   private wantLogs(request: Request): Promise<unknown> | undefined {
@@ -132,8 +157,14 @@ export class ModernOverLegacy implements Link, FlightOwner {
     if (level === undefined || !this.capabilities.get('logging')) return undefined;
     if (LOG_LEVELS.indexOf(level) < this.level) {
       this.level = LOG_LEVELS.indexOf(level);
-      // If the link has failed, the call itself will say so.
-      this.settingLevel = this.own(newRequest('logging/setLevel', { level })).catch(() => {});
+      const setting = this.own(newRequest('logging/setLevel', { level })).catch(() => undefined);
+      // The call goes ahead whatever comes of it, and the next one tries again.
+      this.settingLevel = settles(
+        setting.then((response) => {
+          if (!response?.result) this.level = LOG_LEVELS.length;
+        }),
+        SIDE_REQUEST_TIME.level,
+      );
     }
     return this.settingLevel;
   }

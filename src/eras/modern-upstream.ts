@@ -1,8 +1,9 @@
 import { Json } from '../json/json.js';
 import { Cancel } from '../protocol/cancel.js';
+import { Code } from '../protocol/errors.js';
 import { FERRY } from '../protocol/identity.js';
-import type { Link } from '../protocol/link.js';
-import { type Notification, newRequest, type Request, type Response } from '../protocol/message.js';
+import type { Connector, Link } from '../protocol/link.js';
+import { errorCode, type Notification, newRequest, type Request, type Response } from '../protocol/message.js';
 import { LOG_LEVEL, metaOf, modernMeta, wantsLog } from '../protocol/meta.js';
 import { LISTEN, LOG } from '../protocol/methods.js';
 import { type Call, type Context, ownCall, type Peer, type Principal } from '../protocol/service.js';
@@ -14,7 +15,7 @@ import type { Pool } from './pool.js';
 import { operatorPeer } from './server-logs.js';
 import { Slot } from './slot.js';
 import { Subscriptions } from './subscriptions.js';
-import { FILTER_KEYS } from './topics.js';
+import { concernsSession, FILTER_KEYS } from './topics.js';
 
 /** Whom one upstream serves. */
 export interface Audience {
@@ -28,6 +29,7 @@ export interface Audience {
 }
 
 export interface Shared {
+  readonly kind: Connector['kind'];
   readonly context: Context;
   readonly pool: Pool;
   readonly opener: Opener;
@@ -45,18 +47,20 @@ export class ModernUpstream {
   /** The calls in flight that asked for logs. */
   private readonly logging = new Set<{ request: Request; call: Call }>();
   private followsLists = false;
+  /** The way back to a local outlet's one client. */
+  private onlyClient: Peer | undefined = undefined;
 
   constructor(
     private readonly shared: Shared,
     readonly audience: Audience,
-    onReleased: () => void,
   ) {
     const { log } = shared.context;
     this.meta = modernMeta(audience.declared, audience.clientInfo ?? FERRY);
     this.operator = operatorPeer(log);
     this.catalog = new ToolCatalog((params, cancel) => this.listTools(params, cancel));
     this.guard = new MirrorGuard(this.catalog, (request, call) => this.send(request, call), log);
-    this.subscriptions = new Subscriptions(audience.principal, this.meta, {
+    this.subscriptions = new Subscriptions(this.meta, {
+      principal: () => audience.principal,
       onChange: ({ method }) => method === 'notifications/tools/list_changed' && this.catalog.invalidate(),
       onGap: () => this.recheckLists(),
     });
@@ -65,24 +69,37 @@ export class ModernUpstream {
       log,
       open: () => this.open(),
       listening: () => this.subscriptions.listeners > 0,
-      onReleased: () => {
-        this.subscriptions.close();
-        onReleased();
-      },
     });
   }
 
   request(request: Request, call: Call): Promise<Response> {
-    const { link } = this.slot;
+    const { slot, subscriptions } = this;
+    const { link } = slot;
     this.audience.principal = call.principal;
-    if (link) return this.route(request, call, link);
-    return call.cancel.race(this.slot.acquire()).then((opened) => this.route(request, call, opened));
+    if (this.shared.context.local) this.onlyClient = call.peer;
+    if (link && subscriptions.interrupted.size === 0) return this.route(request, call, link);
+    // The changes that this call makes must be heard.
+    const ready = link ? subscriptions.mend().then(() => slot.acquire()) : slot.acquire();
+    return call.cancel.race(ready).then((opened) => this.route(request, call, opened));
+  }
+
+  close(): void {
+    this.subscriptions.close();
+    this.slot.close();
   }
 
   private route(request: Request, call: Call, { mirrorsHeaders = false }: Link): Promise<Response> {
     const { method, params } = request;
     if (method === 'tools/call') {
-      return call.headers || mirrorsHeaders ? this.guard.call(request, call, mirrorsHeaders) : this.send(request, call);
+      const guarded = call.headers || mirrorsHeaders;
+      const answer = guarded ? this.guard.call(request, call, mirrorsHeaders) : this.send(request, call);
+      if (mirrorsHeaders || this.shared.kind !== 'remote') return answer;
+      // The server may have been upgraded under this very call, and then wants headers that were not built.
+      return answer.then((response) =>
+        this.slot.link?.mirrorsHeaders && errorCode(response) === Code.headerMismatch
+          ? this.guard.call(request, call, true)
+          : response,
+      );
     }
     // What an extension adds to a filter is not ours to merge with other listeners'.
     if (method === LISTEN && (params.get('notifications')?.without(FILTER_KEYS).members.length ?? 0) === 0) {
@@ -130,6 +147,7 @@ export class ModernUpstream {
   private async open(): Promise<Link> {
     const { opener, pool } = this.shared;
     const { principal, declared, clientInfo } = this.audience;
+    pool.admit(this.slot);
     const link = await opener.open(principal, declared, clientInfo);
     link.peer = { notify: (notification) => this.unattributed(notification), unattributed: this.operator };
     await this.subscriptions.restore(link);
@@ -139,11 +157,16 @@ export class ModernUpstream {
     return link;
   }
 
-  /** A log that names no call goes to a caller only if it can be no one else's. */
+  /** What names no call goes to a caller only if it can be no one else's. */
   private unattributed(notification: Notification): void {
     const { slot } = this;
+    if (notification.method !== LOG) {
+      // Changes reach a modern client only by subscription.
+      if (!concernsSession(notification.method)) this.onlyClient?.notify(notification);
+      return;
+    }
     const alone = this.shared.context.local || (!this.audience.shared && slot.busy === 1 && !slot.link?.holding);
-    if (!alone || this.logging.size === 0 || notification.method !== LOG) this.operator.notify(notification);
+    if (!alone || this.logging.size === 0) this.operator.notify(notification);
     else [...this.logging].find(({ request }) => wantsLog(request, notification))?.call.peer.notify(notification);
   }
 }

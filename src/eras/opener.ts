@@ -10,6 +10,9 @@ import { initializeRequest, probe, refusedHandshake } from './detect.js';
 import { ModernOverLegacy } from './modern-over-legacy.js';
 import { environmentKey, type Pool } from './pool.js';
 
+/** A child that was started only to be probed is ended, if no modern client comes for it in this time. */
+const UNCLAIMED = 60_000;
+
 /** Knows a server's era, and opens links on which modern clients can be served, whichever it is. */
 export class Opener {
   /** Undefined until it is found, and again when the server no longer speaks it. */
@@ -19,6 +22,8 @@ export class Opener {
   private readonly detecting = new Map<string, Promise<Era>>();
   /** The link that showed the server to be modern, and whom it could serve. No client has used it. */
   private probed: { link: Link; key: string } | undefined = undefined;
+  /** Whether the pool's spare is the child that showed the server to be legacy. */
+  private spareProbed = false;
 
   constructor(
     private readonly connector: Connector,
@@ -35,8 +40,7 @@ export class Opener {
         .attempt(principal, async (cancel) => {
           const link = await this.probe(principal, cancel);
           if (!link) return 'legacy';
-          if (this.probed) this.pool.discard(this.probed.link);
-          this.probed = { link, key };
+          this.keep(link, key);
           return 'modern';
         })
         .finally(() => this.detecting.delete(key));
@@ -54,14 +58,28 @@ export class Opener {
     return this.pool.attempt(principal, async (cancel) => {
       // A probe costs a remote server little, and may cost a legacy child its life.
       const assumed = this.era === 'legacy' && this.connector.kind !== 'remote';
-      const open = async (): Promise<Link> =>
-        (await this.probe(principal, cancel)) ?? this.handshake(principal, declared, clientInfo, cancel);
+      const handshake = (): Promise<Link> => this.handshake(principal, declared, clientInfo, cancel);
+      const open = async (): Promise<Link> => (await this.probe(principal, cancel)) ?? handshake();
       if (!assumed) return open();
-      return this.handshake(principal, declared, clientInfo, cancel).catch((error) => {
-        if (this.era !== undefined) throw error;
-        return open();
+      const probed = this.spareProbed;
+      this.spareProbed = false;
+      return handshake().catch((error) => {
+        if (this.era === undefined) return open();
+        // Some legacy servers answer the probe, and only then exit.
+        if (probed && !cancel.reason) return handshake();
+        throw error;
       });
     });
+  }
+
+  private keep(link: Link, key: string): void {
+    if (this.probed) this.pool.discard(this.probed.link);
+    this.probed = { link, key };
+    setTimeout(() => {
+      if (this.probed?.link !== link) return;
+      this.probed = undefined;
+      this.pool.discard(link);
+    }, UNCLAIMED).unref();
   }
 
   /** Whom a link could serve before any client has used it. */
@@ -81,7 +99,8 @@ export class Opener {
       this.era = discovered ? 'modern' : 'legacy';
       this.discovered = discovered;
       if (discovered && !spent) return link;
-      if (isChild && !spent && !principal.env) pool.warm(link);
+      this.spareProbed = isChild && !spent && !principal.env;
+      if (this.spareProbed) pool.warm(link);
       else pool.discard(link);
       return discovered && (await this.probe(principal, cancel));
     } catch (error) {

@@ -12,6 +12,7 @@ import {
 } from '../protocol/message.js';
 import { capabilitiesOf, SERVER_INFO, withMeta, withoutMeta } from '../protocol/meta.js';
 import { CACHEABLE, MAY_ASK } from '../protocol/methods.js';
+import { olderResult } from './revisions.js';
 
 const [COMPLETE] = Json.parse(Json.of({ resultType: 'complete' }).bytes).members as [Member];
 /** A legacy server promises nothing about caching. */
@@ -23,6 +24,13 @@ export const URL_KEY = 'url-';
 
 function withCode(response: Response, code: number): Response {
   return { ...response, error: response.error?.with('code', code) };
+}
+
+/** Whether a legacy server's own code has a meaning in the modern era. A client may send a call again on one. */
+function collides(response: Response): boolean {
+  const code = errorCode(response);
+  if (code === Code.missingCapability) return !response.error?.get('data')?.get('requiredCapabilities');
+  return code === Code.headerMismatch || code === Code.unsupportedVersion;
 }
 
 function urlElicitations(request: Request, response: Response): Response {
@@ -50,6 +58,7 @@ export function modernizer(serverInfo: Json | undefined): (request: Request, res
     if (!result) {
       const code = errorCode(response);
       if (code === Code.urlElicitationRequired) return urlElicitations(request, response);
+      if (collides(response)) return withCode(response, Code.internal);
       return code === Code.resourceNotFound ? withCode(response, Code.invalidParams) : response;
     }
     const members = [...result.members];
@@ -82,26 +91,36 @@ function wrapOutput(tool: Json): Json {
   });
 }
 
+/** Legacy revisions want each property's schema to be an object, where JSON Schema also allows true and false. */
+function withObjectProperties(tool: Json, key: string): Json {
+  const schema = tool.get(key);
+  const members = schema?.get('properties')?.members;
+  if (!schema || !members?.some(({ value }) => value.type === 'boolean')) return tool;
+  const objects = members.map((member) =>
+    member.value.type === 'boolean' ? { ...member, value: Json.of(member.value.value ? {} : { not: {} }) } : member,
+  );
+  return tool.with(key, schema.with('properties', Json.fromMembers(objects)));
+}
+
 /** Makes one session's modern answers legacy. */
 export class LegacyResults {
   /** The tools that were listed with a wrapped output schema. */
   private readonly wrapped = new Set<string | undefined>();
 
-  translate({ method, params }: Request, response: Response): Response {
+  translate({ method, params }: Request, response: Response, version: string): Response {
     if (!response.result) {
       const missing =
         response.error?.get('data')?.get('uri') !== undefined || /not found/i.test(errorMessage(response));
       const notFound = method === 'resources/read' && errorCode(response) === Code.invalidParams && missing;
       return notFound ? withCode(response, Code.resourceNotFound) : response;
     }
-    let result = withoutMeta(response.result.without(MODERN_FIELDS), [SERVER_INFO]);
+    let result = olderResult(method, withoutMeta(response.result.without(MODERN_FIELDS), [SERVER_INFO]), version);
     const structured = method === 'tools/call' ? result.get('structuredContent') : undefined;
     if (structured && (structured.type !== 'object' || this.wrapped.has(params.get('name')?.string))) {
       result = result.with('structuredContent', Json.object({ result: structured }));
     }
     const tools = method === 'tools/list' ? result.get('tools') : undefined;
-    if (tools?.bytes.includes('outputSchema'))
-      result = result.with('tools', Json.array(tools.items.map((tool) => this.listed(tool))));
+    if (tools) result = result.with('tools', Json.array(tools.items.map((tool) => this.listed(tool))));
     return withResult(response, result);
   }
 
@@ -109,6 +128,6 @@ export class LegacyResults {
     const name = structuredClone(tool.get('name')?.string);
     if (wrapsOutput(tool.get('outputSchema'))) this.wrapped.add(name);
     else this.wrapped.delete(name);
-    return wrapOutput(tool);
+    return ['inputSchema', 'outputSchema'].reduce(withObjectProperties, wrapOutput(tool));
   }
 }

@@ -1,12 +1,13 @@
 import { Cancel, settles } from '../protocol/cancel.js';
-import { Failure } from '../protocol/errors.js';
+import { describe, Failure } from '../protocol/errors.js';
 import type { Link } from '../protocol/link.js';
 import type { Log } from '../protocol/log.js';
 import { errorMessage, type Notification, newRequest, type Request, type Response } from '../protocol/message.js';
 import { INITIALIZED } from '../protocol/methods.js';
-import { type Call, ownCall, type Session } from '../protocol/service.js';
+import { type Call, ownCall, type Principal, type Session } from '../protocol/service.js';
+import { Backoff } from '../wire/backoff.js';
 import { ListWatch } from './list-watch.js';
-import type { Pool } from './pool.js';
+import type { Pool, Tenant } from './pool.js';
 import { Slot } from './slot.js';
 
 const MAX_SUBSCRIPTIONS = 10_000;
@@ -23,15 +24,18 @@ export class SessionUpstream {
   private initialized: Notification | undefined = undefined;
   /** The requests to replay: the log level, and each subscription by its URI. */
   private readonly state = new Map<string, Request>();
+  /** The latest call's, so that our own requests carry a token that is still good. */
+  private principal: Principal;
 
   constructor(
     private readonly session: Session,
-    private readonly greet: () => Promise<Greeted>,
+    private readonly greet: (session: Session, tenant: Tenant) => Promise<Greeted>,
     pool: Pool,
-    log: Log,
+    private readonly log: Log,
   ) {
+    this.principal = session.principal;
     const listening = (): boolean => this.state.size > (this.state.has('') ? 1 : 0);
-    this.slot = new Slot({ pool, log, open: () => this.open(), listening });
+    this.slot = new Slot({ pool, log, open: (tenant) => this.open(tenant), listening });
     session.closed.on(() => this.slot.close());
   }
 
@@ -45,6 +49,7 @@ export class SessionUpstream {
 
   request(request: Request, call: Call): Promise<Response> {
     const { method, params } = request;
+    this.principal = call.principal;
     const sets = method === 'logging/setLevel' || method === 'resources/subscribe';
     if (!sets && method !== 'resources/unsubscribe') return this.lists.note(request, this.slot.request(request, call));
     const key = method === 'logging/setLevel' ? '' : ` ${params.get('uri')?.string}`;
@@ -53,7 +58,8 @@ export class SessionUpstream {
       return Promise.reject(new Failure('overloaded', `A session can subscribe to ${MAX_SUBSCRIPTIONS} resources`));
     }
     return this.slot.request(request, call).then((response) => {
-      if (sets && response.result) this.state.set(key, request);
+      if (!sets) this.state.delete(key);
+      else if (response.result) this.state.set(key, request);
       return response;
     });
   }
@@ -67,19 +73,31 @@ export class SessionUpstream {
     }
   }
 
-  private async open(): Promise<Link> {
-    const [link, response] = await this.greet();
+  private async open(tenant: Tenant): Promise<Link> {
     const { session } = this;
+    const [link, response] = await this.greet({ ...session, principal: this.principal }, tenant);
     this.greeting ??= response;
     if (response.error) throw new Failure('unavailable', `The server refused the handshake: ${errorMessage(response)}`);
     if (this.initialized) link.notify(this.initialized);
-    const own = (request: Request): Promise<Response> =>
-      link.request(request, ownCall(session.principal, new Cancel(), session.peer));
-    if (this.state.size > 0) await settles(Promise.allSettled([...this.state.values()].map(own)), RESTORE_TIME);
+    const restoring = [...this.state].map(([key, request]) => this.restore(link, key, request));
+    if (restoring.length > 0) await settles(Promise.all(restoring), RESTORE_TIME);
     this.lists.recheck(
-      (method) => own(newRequest(method)),
+      (method) => this.own(link, newRequest(method)),
       (changed) => session.peer.notify(changed),
     );
     return link;
+  }
+
+  private own(link: Link, request: Request): Promise<Response> {
+    return link.request(request, ownCall(this.principal, new Cancel(), this.session.peer));
+  }
+
+  /** Resolves after one try. A server that has just started may not be ready, so more follow until one works. */
+  private async restore(link: Link, key: string, request: Request, backoff = new Backoff(60_000)): Promise<void> {
+    if (link.closed.reason || this.state.get(key) !== request) return;
+    const problem = await this.own(link, request).then((response) => response.error && 'it was refused', describe);
+    if (problem === undefined) return;
+    this.log.debug(`${request.method} is not yet restored: ${problem}`);
+    setTimeout(() => this.restore(link, key, request, backoff), backoff.next()).unref();
   }
 }

@@ -10,19 +10,17 @@ import type { Pool, Tenant } from './pool.js';
 export interface SlotOptions {
   readonly pool: Pool;
   readonly log: Log;
-  /** Gives a link that is ready for calls, with the handshake done and subscriptions restored. */
-  readonly open: () => Promise<Link>;
+  /** Gives a link that is ready for calls, with subscriptions restored. It takes the tenant's place in the pool. */
+  readonly open: (tenant: Tenant) => Promise<Link>;
   /** Whether a client waits for notifications, so that the link must stay. */
   readonly listening: () => boolean;
-  /** Called when the link was given up for being idle. */
-  readonly onReleased?: () => void;
 }
 
 /** A place for one link. The link is opened on demand and replaced when it is lost, unseen where that is safe. */
 export class Slot implements Tenant {
   /** The link, while it is ready. */
   link: Link | undefined = undefined;
-  /** How many requests are in flight. */
+  /** How many requests are in flight, or wait for the link. */
   busy = 0;
   private opening: Promise<Link> | undefined = undefined;
   private usedAt = performance.now();
@@ -50,10 +48,9 @@ export class Slot implements Tenant {
 
   acquire(): Promise<Link> {
     if (this.link) return Promise.resolve(this.link);
-    this.opening ??= this.open().finally(() => {
-      this.opening = undefined;
-    });
-    return this.opening;
+    if (this.closed) return Promise.reject(new Failure('unavailable', 'The connection to the server was closed'));
+    this.busy++;
+    return this.reopen().finally(() => this.done());
   }
 
   release(): void {
@@ -62,7 +59,6 @@ export class Slot implements Tenant {
     this.link = undefined;
     options.pool.leave(this);
     if (link) options.pool.discard(link);
-    options.onReleased?.();
   }
 
   close(): void {
@@ -91,15 +87,20 @@ export class Slot implements Tenant {
     });
   }
 
+  private reopen(): Promise<Link> {
+    this.opening ??= this.open().finally(() => {
+      this.opening = undefined;
+    });
+    return this.opening;
+  }
+
   private async open(): Promise<Link> {
     const { pool, open } = this.options;
-    pool.admit(this);
-    const link = await open().catch((error) => {
+    const link = await open(this).catch((error) => {
       pool.leave(this);
       throw error;
     });
     this.link = link;
-    this.usedAt = performance.now();
     if (this.closed) this.release();
     link.closed.on((reason) => {
       if (this.link !== link) return;
@@ -117,8 +118,8 @@ export class Slot implements Tenant {
     clearTimeout(this.retry);
     if (this.closed || pool.closed) return;
     this.retry = setTimeout(() => {
-      if (pool.closed) return;
-      this.acquire().catch((error) => {
+      if (pool.closed || this.link) return;
+      this.reopen().catch((error) => {
         log.debug(`The server is not back: ${describe(error)}`);
         this.reopenSoon();
       });

@@ -23,6 +23,8 @@ interface Topic {
 }
 
 export interface SubscriptionHooks {
+  /** On whose behalf the server is listened to. */
+  principal(): Principal;
   /** Sees each change before the listeners do. */
   onChange(notification: Notification): void;
   /** Changes to lists may have been missed. */
@@ -32,14 +34,18 @@ export interface SubscriptionHooks {
 /** Lets any number of listeners share upstream subscriptions. Each topic is in one Feed, so each change comes once. */
 export class Subscriptions implements FeedOwner {
   listeners = 0;
+  readonly interrupted = new Set<Feed>();
   private readonly topics = new Map<string, Topic>();
   private readonly feeds = new Set<Feed>();
 
   constructor(
-    readonly principal: Principal,
     readonly meta: Json,
     private readonly hooks: SubscriptionHooks,
   ) {}
+
+  get principal(): Principal {
+    return this.hooks.principal();
+  }
 
   /** Serves a `subscriptions/listen` until it is cancelled. */
   async listen(request: Request, call: Call, acquire: () => Promise<Link>): Promise<Response> {
@@ -54,11 +60,12 @@ export class Subscriptions implements FeedOwner {
     let feeds: Feed[] = [];
     this.listeners++;
     try {
-      feeds = this.hold(wanted, await call.cancel.race(acquire()));
-      for (const feed of feeds) {
-        const refusal = await call.cancel.race(feed.ready);
-        if (refusal) return refusal;
-      }
+      const link = await call.cancel.race(acquire());
+      feeds = this.hold(wanted, link);
+      const live = (): Promise<(Response | undefined)[]> => Promise.all(feeds.map((feed) => feed.live()));
+      const answers = live().catch((error) => (link.closed.reason ? acquire().then(live) : Promise.reject(error)));
+      const refusal = (await call.cancel.race(answers)).find((answer) => answer);
+      if (refusal) return refusal;
       const honored = wanted.filter((name) => this.topics.get(name)?.feed.honored.has(name));
       call.peer.notify(acknowledgment(honored, request.id));
       for (const name of honored) this.topics.get(name)?.listeners.add(listener);
@@ -79,15 +86,26 @@ export class Subscriptions implements FeedOwner {
   async restore(link: Link): Promise<void> {
     if (this.feeds.size === 0) return;
     for (const feed of this.feeds) feed.start(link);
-    await settles(Promise.allSettled([...this.feeds].map((feed) => feed.ready)), RESTORE_TIME);
+    await this.awaitLive([...this.feeds]);
+  }
+
+  /** Opens again, now, the streams that have ended. */
+  mend(): Promise<void> {
+    return this.awaitLive([...this.interrupted]);
   }
 
   deliver(notification: Notification, feed?: Feed): void {
     this.hooks.onChange(notification);
-    const topics = topicsFor(notification).flatMap((name) => this.topics.get(name) ?? []);
-    const own = topics.filter((topic) => !feed || topic.feed === feed);
-    const listeners = own.length === 1 ? own[0]?.listeners : new Set(own.flatMap((topic) => [...topic.listeners]));
-    for (const { id, peer } of listeners ?? []) peer.notify(tagged(notification, id));
+    // A change can match several of a listener's topics, and come on the feed of each. The first topic's counts.
+    const seen = new Set<Listener>();
+    for (const name of topicsFor(notification)) {
+      const topic = this.topics.get(name);
+      for (const listener of topic?.listeners ?? []) {
+        if (!seen.has(listener) && (!feed || topic?.feed === feed))
+          listener.peer.notify(tagged(notification, listener.id));
+        seen.add(listener);
+      }
+    }
   }
 
   resumed(feed: Feed): void {
@@ -96,6 +114,12 @@ export class Subscriptions implements FeedOwner {
 
   close(): void {
     for (const feed of this.feeds) this.remove(feed);
+  }
+
+  /** Calls wait for one try of each feed. After that, it goes on trying by itself. */
+  private async awaitLive(feeds: readonly Feed[]): Promise<void> {
+    await settles(Promise.allSettled(feeds.map((feed) => feed.live())), RESTORE_TIME);
+    for (const feed of feeds) this.interrupted.delete(feed);
   }
 
   private hold(wanted: readonly string[], link: Link): Feed[] {

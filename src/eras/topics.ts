@@ -39,6 +39,11 @@ export function topicsFor({ method, params }: Notification): readonly string[] {
   return method === RESOURCE_UPDATED ? subscribedAs(params.get('uri')?.string ?? '').map(resourceTopic) : [method];
 }
 
+/** Whether a legacy notification is about the session as a whole, on whatever stream it comes. */
+export function concernsSession(method: string): boolean {
+  return /^notifications\/(?:tools|prompts|resources|elicitation|tasks)\//.test(method);
+}
+
 export function tagged(notification: Notification, id: Json): Notification {
   return withParams(notification, withMeta(notification.params, SUBSCRIPTION_ID, id));
 }

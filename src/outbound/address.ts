@@ -1,4 +1,5 @@
 import { validateHeaderName, validateHeaderValue } from 'node:http';
+import { unescape as decode } from 'node:querystring';
 import { UsageError } from '../protocol/errors.js';
 import { isLoopback } from '../wire/loopback.js';
 
@@ -23,14 +24,14 @@ export function parseAddress(text: string | URL, given: Readonly<Record<string, 
     throw new UsageError("A server's URL starts with https://, http:// or unix://");
   }
   const isSocket = !parsed.protocol.startsWith('http');
-  const path = isSocket ? decodeURIComponent(parsed.pathname) : undefined;
+  const path = isSocket ? decode(parsed.pathname) : undefined;
   const socketPath = parsed.protocol === 'pipe:' ? `\\\\.${path?.replaceAll('/', '\\')}` : path;
   const url = isSocket
     ? new URL(`http://localhost/${parsed.hash.replace(/^#\/?/, '') || (parsed.hash ? '' : 'mcp')}`)
     : parsed;
   const headers: Record<string, string> = {};
   if (url.username || url.password) {
-    headers.authorization = `Basic ${Buffer.from(decodeURIComponent(`${url.username}:${url.password}`)).toString('base64')}`;
+    headers.authorization = `Basic ${Buffer.from(decode(`${url.username}:${url.password}`)).toString('base64')}`;
     url.username = '';
     url.password = '';
   }

@@ -5,12 +5,15 @@ import type { Cancel } from '../protocol/cancel.js';
 import { Failure } from '../protocol/errors.js';
 import { FERRY } from '../protocol/identity.js';
 import type { HttpHeaders } from '../protocol/service.js';
+import { Backoff } from '../wire/backoff.js';
 import type { Credentials } from '../wire/credentials.js';
 import { type Address, PLAIN_HTTP } from './address.js';
 import { type ClientTls, type Dialer, dialerFor } from './agent.js';
 import type { Cookies } from './cookies.js';
 
 const CONNECT_TIME = 10_000;
+/** How long messages wait for a server that has stopped taking connections, since it may only be restarting. */
+const RESTART_TIME = 3000;
 const MAX_REDIRECTS = 5;
 /** Refusals in a row that credentials may answer, so that a login that never satisfies the server ends. */
 const MAX_CHALLENGES = 4;
@@ -39,11 +42,19 @@ function beforeConnection(error: NodeJS.ErrnoException, request: ClientRequest):
   );
 }
 
+/** Whether nothing listens at the server's port or socket. */
+function isRefused({ cause }: Failure): boolean {
+  const { code } = (cause ?? {}) as NodeJS.ErrnoException;
+  return code === 'ECONNREFUSED' || code === 'ENOENT';
+}
+
 /** Sends requests to one server, with its headers and credentials. It has no timeout once connected: calls may be long. */
 export class HttpClient {
   private dialer: Dialer | undefined = undefined;
   private dialing: Promise<Dialer> | undefined = undefined;
   private readonly configured: HttpHeaders;
+  /** Until when a refused connection is tried again. Undefined while the server answers; 0 until it first has. */
+  private waitUntil: number | undefined = 0;
 
   constructor(
     readonly address: Address,
@@ -62,7 +73,10 @@ export class HttpClient {
     for (let redirects = 0, refusals = 0; ; ) {
       const pending = address.confidential ? credentials?.headers(outgoing.method, url) : undefined;
       const authorization = pending instanceof Promise ? await cancel.race(pending) : pending;
-      const response = await this.exchange(dialer, url, outgoing, authorization);
+      const response = await this.exchange(dialer, url, outgoing, authorization).catch((error) =>
+        this.outlast(error, outgoing, () => this.exchange(dialer, url, outgoing, authorization)),
+      );
+      this.waitUntil = undefined;
       const { statusCode: status = 0, headers } = response;
       if (cookies && headers['set-cookie']) await cookies.store(url, headers['set-cookie']);
       if (status < 300) return response;
@@ -91,8 +105,23 @@ export class HttpClient {
   }
 
   async close(): Promise<void> {
+    this.waitUntil = 0;
     this.dialer?.options.agent.destroy();
     await this.credentials?.close();
+  }
+
+  /** Connects again while the server may be restarting. Nothing was sent, so nothing runs twice. */
+  private async outlast(
+    error: Failure,
+    outgoing: Outgoing,
+    retry: () => Promise<IncomingMessage>,
+    backoff = new Backoff(250),
+  ): Promise<IncomingMessage> {
+    if (outgoing.method !== 'POST' || error.mayHaveRun || !isRefused(error)) throw error;
+    this.waitUntil ??= performance.now() + RESTART_TIME;
+    if (performance.now() >= this.waitUntil) throw error;
+    await outgoing.cancel.sleep(backoff.next());
+    return retry().catch((next) => this.outlast(next, outgoing, retry, backoff));
   }
 
   private async dial(): Promise<Dialer> {

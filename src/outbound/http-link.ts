@@ -6,7 +6,7 @@ import { Cancel } from '../protocol/cancel.js';
 import { BadMessage, parse, toMessage, tooLarge } from '../protocol/decode.js';
 import { Code, describe, Failure } from '../protocol/errors.js';
 import { mediaType } from '../protocol/exchange.js';
-import { errorCode, errorResponse, type Request, type Response, withId } from '../protocol/message.js';
+import { errorCode, errorMessage, errorResponse, type Request, type Response, withId } from '../protocol/message.js';
 import type { Call, Context } from '../protocol/service.js';
 import { EVENT_STREAM, EventReader } from '../wire/events.js';
 import { MessageLink } from '../wire/message-link.js';
@@ -41,12 +41,19 @@ export function isModernError(error: Response | undefined): boolean {
   return code === Code.headerMismatch || code === Code.missingCapability || code === Code.unsupportedVersion;
 }
 
+/** The specification answers an unknown session with 404. Servers built on the SDK's examples say 400, and why. */
+export function wantsSession({ status, error }: Refusal): boolean {
+  if (status !== 400 || !error || isModernError(error) || errorCode(error) === Code.invalidParams) return false;
+  return /session|not initialized/i.test(errorMessage(error));
+}
+
 export function failureOf({ status, error, retryAfter }: Refusal): Failure {
   const cause = error?.error?.get('message')?.string?.slice(0, 200);
   // As our own status, a 401 would send our caller to log in to us.
   if (status === 401)
     return new Failure('unauthenticated', 'The server wants credentials (HTTP 401)', { status: 502, cause });
   if (status === 403) return new Failure('forbidden', 'The server denied access (HTTP 403)', { cause });
+  if (status === 407) return new Failure('unavailable', 'The proxy wants credentials (HTTP 407)');
   if (status === 413) return new Failure('too-large', 'The message is too large for the server (HTTP 413)', { cause });
   const headers: Record<string, string> = retryAfter ? { 'retry-after': retryAfter } : {};
   if (status === 429) return new Failure('rate-limited', 'The server limits the rate (HTTP 429)', { headers, cause });

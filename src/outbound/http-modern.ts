@@ -5,10 +5,12 @@ import { CANCELLED } from '../protocol/methods.js';
 import type { Call, HttpHeaders } from '../protocol/service.js';
 import { standardHeaders } from '../wire/mirrored.js';
 import { PARAM_PREFIX } from '../wire/tool-mirrors.js';
-import { asError, cutOff, failureOf, HttpLink, isOk, POST_HEADERS, refusesEra } from './http-link.js';
+import { asError, cutOff, failureOf, HttpLink, isOk, POST_HEADERS, refusesEra, wantsSession } from './http-link.js';
 
 export class ModernHttpLink extends HttpLink {
   readonly mirrorsHeaders = true;
+  /** True once the server has taken a request. A refusal of `server/discover` then means that it has changed. */
+  private proven = false;
 
   protected transmit(message: Message, call: Call | undefined): void {
     if (message.kind === 'request') this.watch(this.post(message, call as Call), message.id);
@@ -27,13 +29,14 @@ export class ModernHttpLink extends HttpLink {
       throw error;
     });
     if (isOk(response)) {
+      this.proven = true;
       await this.readAnswer(response, request, call);
       if (this.isOpen(request)) throw cutOff();
       return;
     }
     const refusal = await this.readRefusal(response);
-    const probing = request.method === 'server/discover';
-    if (probing ? refusesEra(refusal) : this.answers(refusal, request))
+    const probing = request.method === 'server/discover' && !this.proven;
+    if (probing ? refusesEra(refusal) : this.answers(refusal, request) && !wantsSession(refusal))
       return this.answerWith(request, asError(refusal));
     const failure = failureOf(refusal);
     if (refusesEra(refusal)) this.closed.fire(failure);

@@ -20,9 +20,10 @@ import {
   POST_HEADERS,
   type Refusal,
   refusesEra,
+  wantsSession,
 } from './http-link.js';
 
-/** Tries in a row that bring no new event, before a call whose stream broke is failed. */
+/** Tries in a row that open no stream, before a call whose stream broke is failed. */
 const MAX_RESUMES = 8;
 /** The first calls wait this long for the GET stream, where their notifications may go. Some servers answer it late. */
 const LISTEN_WAIT = 250;
@@ -34,6 +35,11 @@ const RETRY = { least: 50, most: 60_000 };
 function pause(events: EventReader, backoff: Backoff): number {
   const own = backoff.next();
   return events.retry === undefined ? own : Math.min(RETRY.most, Math.max(RETRY.least, events.retry, own));
+}
+
+/** Whether a later GET may be served. 409 says that the server has yet to see our last stream close. */
+function mayPass({ status }: Refusal): boolean {
+  return status >= 500 || [408, 409, 429].includes(status);
 }
 
 export class SessionLink extends HttpLink {
@@ -104,10 +110,12 @@ export class SessionLink extends HttpLink {
     else throw failureOf(refusal);
   }
 
-  /** The specification says 404. Servers built on the SDK's examples say 400, and so does one that is now modern. */
-  private sessionLost({ status, error }: Refusal): boolean {
-    const complains = error !== undefined && /session|not initialized|_meta/i.test(errorMessage(error));
-    const lost = status === 404 ? !this.stateless : status === 400 && (complains || isModernError(error));
+  /** A server that is now modern misses the `_meta` of a modern request. */
+  private sessionLost(refusal: Refusal): boolean {
+    const { status, error } = refusal;
+    const upgraded =
+      status === 400 && error !== undefined && (isModernError(error) || /_meta/.test(errorMessage(error)));
+    const lost = status === 404 ? !this.stateless : upgraded || wantsSession(refusal);
     if (lost) this.closed.fire(new Failure('unavailable', 'The server no longer knows our session'));
     return lost;
   }
@@ -125,14 +133,15 @@ export class SessionLink extends HttpLink {
       if (!response) continue;
       if (isEventStream(response)) {
         // A server need not end a resumed stream after the answer.
+        const { lastId } = events;
         const reading = this.readEvents(response, events);
         response.on('data', () => this.isOpen(request) || response.destroy());
         await reading;
         tries = -1;
-        backoff.reset();
+        if (events.lastId !== lastId) backoff.reset();
       } else {
         const refusal = await this.readRefusal(response);
-        if (this.sessionLost(refusal) || (refusal.status < 500 && refusal.status !== 409)) return;
+        if (this.sessionLost(refusal) || !mayPass(refusal)) return;
       }
     }
   }
@@ -152,7 +161,7 @@ export class SessionLink extends HttpLink {
       } else if (response) {
         const refusal = await this.readRefusal(response);
         // A server with no GET stream should say 405. Many say 404, or serve a page.
-        if (served ? this.sessionLost(refusal) : refusal.status < 500 && refusal.status !== 409) return;
+        if (served ? this.sessionLost(refusal) : !mayPass(refusal)) return;
         if (refusal.status === 405) return served ? this.closed.fire(failureOf(refusal)) : undefined;
         if (refusal.status === 400) events.lastId = undefined;
       }

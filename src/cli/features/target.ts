@@ -19,6 +19,13 @@ function headerOf(line: string): [string, string] {
   return [name, expand(value, (variable) => process.env[variable]).trim()];
 }
 
+/** Node skips what is not PEM in silence, and the handshake would then fail for no clear reason. */
+function readPem(path: string | undefined, option: string): ReturnType<typeof readOption> {
+  const text = readOption(path, option);
+  if (text === undefined || text.includes('-----BEGIN ')) return text;
+  throw new UsageError(`${option} takes a PEM file in UTF-8, which has a line that starts with -----BEGIN`);
+}
+
 /** How the server is reached. */
 export const target: Feature<Flags> = {
   options(command) {
@@ -32,11 +39,11 @@ export const target: Feature<Flags> = {
       .option('--allow-http', 'let credentials travel over plain HTTP beyond loopback');
   },
   apply(flags, { target }) {
-    const cert = readOption(flags.clientCert, '--client-cert');
+    const cert = readPem(flags.clientCert, '--client-cert');
     target.tls = {
-      ca: readOption(flags.caFile, '--ca-file'),
+      ca: readPem(flags.caFile, '--ca-file'),
       cert,
-      key: readOption(flags.clientKey, '--client-key') ?? cert,
+      key: readPem(flags.clientKey, '--client-key') ?? cert,
     };
     target.headers = Object.fromEntries((flags.header ?? []).map(headerOf));
     target.cwd = flags.cwd;
