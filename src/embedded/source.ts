@@ -25,17 +25,22 @@ export function embeddedSource(
     notify: changes.notifier,
     open(context) {
       const bridge = new Bridge(connect(context), context, options);
+      let started = false;
       let closed = false;
       return wrap(bridge, {
         async start() {
-          // A server that needs an authenticated caller may fail for this one and still work for its own.
+          // On HTTP, a server that needs an authenticated caller may fail for this one and work for its own.
           await checkTools(bridge, context.log).catch((error) => {
             const usage = usageErrorIn(error);
             if (usage) throw usage;
+            if (context.local && error.kind === 'unavailable' && !closed) throw error;
             if (!closed) context.log.warn(`The tools could not be checked at start: ${describe(error)}`);
           });
           await bridge.start();
+          started = true;
         },
+        // That the server failed for one caller says nothing of the next.
+        status: () => (started ? { ready: true } : { ready: false, reason: 'Starting' }),
         close() {
           closed = true;
           return bridge.close();
