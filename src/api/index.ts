@@ -1,3 +1,4 @@
+export type { AuthInfo } from '../embedded/auth-info.js';
 export type { Notifier } from '../embedded/changes.js';
 export {
   type Handler,
@@ -34,9 +35,12 @@ export * from './exports/diagnosis.js';
 export * from './exports/gateway.js';
 export * from './exports/middleware.js';
 export * from './exports/tasks.js';
+export { type FetchHandler, fetchHandler, type RequestDetails } from './fetch-handler.js';
 export { type CommandOptions, fromCommand } from './from-command.js';
 export { fromHandler, type HandlerOptions } from './from-handler.js';
 export { fromUrl, type UrlOptions } from './from-url.js';
+export type { HttpOptions } from './http-outlet.js';
+export { type NodeHandler, nodeHandler } from './node-handler.js';
 export type { Closable, OutletOptions } from './outlet.js';
 export { type HttpServer, type ServeHttpOptions, serveHttp } from './serve-http.js';
 export { type ServeStdioOptions, type StdioServer, serveStdio } from './serve-stdio.js';

@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Bridge, type BridgeOptions } from '../eras/bridge.js';
 import { describe, UsageError } from '../protocol/errors.js';
 import type { Connector } from '../protocol/link.js';
@@ -36,6 +37,8 @@ export function embeddedSource(
             if (context.local && error.kind === 'unavailable' && !closed) throw error;
             if (!closed) context.log.warn(`The tools could not be checked at start: ${describe(error)}`);
           });
+          // A new link compares its lists a turn after it opens, and would announce a change made in that turn twice.
+          await nextTurn();
           await bridge.start();
           started = true;
         },

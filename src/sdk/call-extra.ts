@@ -1,6 +1,7 @@
 /** What the SDKs' own HTTP transports hand a server with each request. */
-import { authInfoOf } from '../embedded/auth-info.js';
+
 import type { AuthInfo } from '../embedded/auth-info.js';
+import { authInfoOf } from '../embedded/auth-info.js';
 import { header } from '../protocol/exchange.js';
 import type { Call, HttpHeaders } from '../protocol/service.js';
 
