@@ -1,10 +1,12 @@
 /** What `nodeHandler` and `fetchHandler` share. */
+
+import { isAuthenticated } from '../auth/caller-options.js';
 import { principalOf } from '../embedded/auth-info.js';
 import { mountedRoute, whereabouts } from '../inbound/mounted.js';
 import { describe, Failure } from '../protocol/errors.js';
 import type { Exchange } from '../protocol/exchange.js';
 import { ANONYMOUS, LOCAL, type Middleware, type Principal, type Source } from '../protocol/service.js';
-import { type HttpOptions, isAuthenticated, openHttpOutlet } from './http-outlet.js';
+import { type HttpOptions, openHttpOutlet } from './http-outlet.js';
 import { type Closable, closable } from './outlet.js';
 
 /** A handler that runs inside your own HTTP server. */

@@ -1,0 +1,87 @@
+/** The library's sources and outlets, beside the official SDK, mcp-lite and bare node:http. */
+import { listening, Running } from '../../test/support/processes.js';
+import { modernCall, POST, toolCall } from '../calls.js';
+import { program, underLoad } from '../contenders.js';
+import type { Figures, Load } from '../measure.js';
+import { payload } from '../payloads.js';
+import type { Contenders, Report, Suite } from '../report.js';
+import { overStdio } from '../stdio-client.js';
+
+type Contender = () => Promise<Figures>;
+
+function overHttp(name: string, tools = 10, load: Load = modernCall()): Contender {
+  return underLoad(() => listening(program('library', name, `${tools}`)), load);
+}
+
+function client(whose: string): Contender {
+  return async () => {
+    await using server = await listening(program('echo', 'modern', 'http'));
+    await using running = new Running(program('library-client', whose, server.url));
+    if ((await running.exited) !== 0) throw new Error(running.stderr);
+    return JSON.parse(running.stdout);
+  };
+}
+
+/** Judges the first contender against the fastest of the others, and gives its rate. */
+async function row(
+  report: Report,
+  work: string,
+  contenders: Contenders<string>,
+  target: number,
+): Promise<number | undefined> {
+  const figures = await report.compare(`library: ${work}`, contenders);
+  if (!figures) return undefined;
+  const [ours = 0, ...peers] = Object.values(figures).map(({ rate }) => rate);
+  report.atLeast(`library: ${work}, over the SDK`, ours / Math.max(...peers), target);
+  return ours;
+}
+
+async function sdkServers(report: Report): Promise<void> {
+  const rates = [];
+  for (const tools of [10, 200]) {
+    const contenders = {
+      'fromSdk + serveHttp': overHttp('fromSdk', tools),
+      'createMcpHandler + toNodeHandler': overHttp('sdk-node', tools),
+      'createMcpHandler on Hono': overHttp('sdk-fetch', tools),
+    };
+    rates.push(await row(report, `an SDK server of ${tools} tools`, contenders, 3.5));
+  }
+  const [few, many] = rates;
+  // Two runs of one program differ by about this much.
+  if (few && many) report.atLeast('library: 200 tools, of the rate with 10', (100 * many) / few, 90, '%');
+  await row(report, 'nodeHandler', { nodeHandler: overHttp('nodeHandler'), toNodeHandler: overHttp('sdk-node') }, 3.5);
+  const onHono = { fetchHandler: overHttp('fetchHandler'), createMcpHandler: overHttp('sdk-fetch') };
+  await row(report, 'fetchHandler on Hono', onHono, 1);
+}
+
+async function plainHandler(report: Report): Promise<void> {
+  const work = 'library: a plain handler';
+  const legacy = { body: toolCall('legacy', 'echo'), headers: { ...POST, 'MCP-Protocol-Version': '2025-06-18' } };
+  const figures = await report.compare(work, {
+    fromHandler: overHttp('fromHandler'),
+    'mcp-lite': overHttp('mcp-lite', 1, legacy),
+    'bare node:http': overHttp('bare'),
+  });
+  if (!figures) return;
+  const { rate } = figures.fromHandler;
+  report.atLeast(`${work}, over mcp-lite`, rate / figures['mcp-lite'].rate, 2);
+  report.atLeast(`${work}, of bare node:http`, (100 * rate) / figures['bare node:http'].rate, 65, '%');
+}
+
+async function stdio(report: Report): Promise<void> {
+  const both = (call: string, width: number): Contenders<string> => ({
+    serveStdio: overStdio(program('library', 'serveStdio'), 'modern', call, width),
+    "the SDK's serveStdio": overStdio(program('library', 'sdk-stdio'), 'modern', call, width),
+  });
+  await row(report, 'stdio, small calls', both(toolCall('modern', 'echo'), 32), 1);
+  await row(report, 'stdio, small calls one at a time', both(toolCall('modern', 'echo'), 1), 1);
+  const large = toolCall('modern', 'echo', `{"tag":"#@ID@#","data":${payload('base64', 8e6)}}`);
+  await row(report, 'stdio, 8 MB each way', both(large, 1), 2);
+}
+
+export const suite: Suite = async (report) => {
+  await sdkServers(report);
+  await plainHandler(report);
+  await row(report, 'the official Client', { clientTransport: client('ours'), 'its HTTP transport': client('sdk') }, 2);
+  await stdio(report);
+};
