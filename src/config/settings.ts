@@ -5,7 +5,7 @@ import { compileRule } from '../middleware/policy/rule.js';
 import { describe } from '../protocol/errors.js';
 import { byteCount, milliseconds } from '../protocol/units.js';
 
-export { Controls } from './controls.js';
+export { Controls, type Settings } from './controls.js';
 
 /** Runs the library's own check, so that its message comes with a line and a key. */
 function checkedBy<T>(check: (value: T) => unknown): v.RawCheckAction<T> {
@@ -58,36 +58,30 @@ const rate = v.strictObject({
   perTool: v.optional(v.boolean()),
 });
 
+const policy = v.strictObject({
+  rules: v.array(v.pipe(rule, checkedBy<v.InferOutput<typeof rule>>(compileRule))),
+  default: v.optional(effect),
+});
+
+const limits = v.strictObject({
+  rates: v.optional(v.array(rate)),
+  maxCalls: count,
+  maxCallsPerPrincipal: count,
+  maxStreams: count,
+  maxStreamsPerPrincipal: count,
+  maxLag: duration,
+});
+
+const cache = v.union([v.boolean(), v.strictObject({ maxSize: size, maxTtl: duration })]);
+
+const port = v.optional(v.pipe(v.number(), v.integer(), v.minValue(0), v.maxValue(65_535)));
+const metrics = v.union([v.boolean(), v.strictObject({ port, host: v.optional(pattern), scope: v.optional(pattern) })]);
+
 /** To spread into the strict object for `"ferry"`. */
 export const settingsEntries = {
-  policy: v.optional(
-    v.strictObject({
-      rules: v.array(v.pipe(rule, checkedBy<v.InferOutput<typeof rule>>(compileRule))),
-      default: v.optional(effect),
-    }),
-  ),
-  limits: v.optional(
-    v.strictObject({
-      rates: v.optional(v.array(rate)),
-      maxCalls: count,
-      maxCallsPerPrincipal: count,
-      maxStreams: count,
-      maxStreamsPerPrincipal: count,
-      maxLag: duration,
-    }),
-  ),
-  cache: v.optional(v.union([v.boolean(), v.strictObject({ maxSize: size, maxTtl: duration })])),
-  audit: v.optional(v.boolean()),
-  metrics: v.optional(
-    v.union([
-      v.boolean(),
-      v.strictObject({
-        port: v.optional(v.pipe(v.number(), v.integer(), v.minValue(0), v.maxValue(65_535))),
-        host: v.optional(pattern),
-        scope: v.optional(pattern),
-      }),
-    ]),
-  ),
+  policy: v.optional(v.pipe(policy, v.description('What callers may use. The first rule that applies decides.'))),
+  limits: v.optional(v.pipe(limits, v.description('Rates, caps on open calls and streams, and load shedding.'))),
+  cache: v.optional(v.pipe(cache, v.description('Reuses lists and resources for as long as their server allows.'))),
+  audit: v.optional(v.pipe(v.boolean(), v.description('Logs a line for each request, with no arguments.'))),
+  metrics: v.optional(v.pipe(metrics, v.description('Serves Prometheus metrics at /metrics.'))),
 };
-
-export type { Settings } from './controls.js';

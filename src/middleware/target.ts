@@ -2,13 +2,11 @@
 import { type Exchange, header, routeOf } from '../protocol/exchange.js';
 import type { Request } from '../protocol/message.js';
 import { CACHEABLE, LISTEN, MAY_ASK, REMOVED } from '../protocol/methods.js';
+import { mergedName, serverName, splitName, splitUri } from '../protocol/server-names.js';
 import type { Call, Service } from '../protocol/service.js';
 import { MODERN } from '../protocol/versions.js';
 import { decodeValue } from '../wire/mirrored.js';
-import { anyGlob, anyLooseGlob, type Globs } from './glob.js';
-
-/** Joins a server's name to a tool's or a prompt's in a merged list. */
-const JOINT = '__';
+import { anyGlob, anyLooseGlob, type Globs, type Matcher } from './glob.js';
 
 /** The requests that a client can make in some revision. */
 export const METHODS: ReadonlySet<string> = new Set([
@@ -45,11 +43,8 @@ function kindOf(method: string): Kind | undefined {
 export function locate(next: Service, method: string, name: string | undefined, server: string | undefined): Target {
   const kind = kindOf(method);
   if (kind === undefined || name === undefined) return { method, server, kind, name: undefined };
-  const at = server === undefined && kind !== 'resource' ? name.indexOf(JOINT) : -1;
-  if (at > 0) {
-    const prefix = name.slice(0, at);
-    if (next.hasServer(prefix)) return { method, server: prefix, kind, name: name.slice(at + JOINT.length) };
-  }
+  const owned = server === undefined ? (kind === 'resource' ? splitUri : splitName)(name) : undefined;
+  if (owned && next.hasServer(owned.server)) return { method, server: owned.server, kind, name: owned.name };
   return { method, server, kind, name };
 }
 
@@ -73,14 +68,19 @@ export function isNotice(method: string): boolean {
   return method.startsWith('notifications/');
 }
 
+/** Matches a server by patterns that are spelt as in its URL, or as in its config file. */
+export function serverMatcher(patterns: Globs, exact: boolean): Matcher {
+  return (exact ? anyGlob : anyLooseGlob)([patterns].flat().map((pattern) => serverName(pattern, true)));
+}
+
 /** Matches a tool or prompt by its own name, or by its merged name if the pattern is written as one. */
 export function nameMatcher(patterns: Globs, exact: boolean): (name: string, server: string | undefined) => boolean {
   const compile = exact ? anyGlob : anyLooseGlob;
   const own = compile(patterns);
-  const joined = [patterns].flat().filter((pattern) => pattern.includes(JOINT));
+  const joined = [patterns].flat().filter((pattern) => splitName(pattern));
   if (joined.length === 0) return own;
   const merged = compile(joined);
-  return (name, server) => own(name) || (server !== undefined && merged(server + JOINT + name));
+  return (name, server) => own(name) || (server !== undefined && merged(mergedName(server, name)));
 }
 
 const UPKEEP = new Set(['initialize', 'server/discover', 'ping', 'tasks/cancel', 'resources/unsubscribe']);

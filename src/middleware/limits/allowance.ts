@@ -5,8 +5,8 @@ import { settles } from '../../protocol/cancel.js';
 import { Failure } from '../../protocol/errors.js';
 import type { Principal } from '../../protocol/service.js';
 import type { Redis } from '../../stores/redis.js';
-import { anyGlob, anyLooseGlob, loose, type Matcher } from '../glob.js';
-import { nameMatcher, type Target } from '../target.js';
+import { anyGlob, loose, type Matcher } from '../glob.js';
+import { nameMatcher, serverMatcher, type Target } from '../target.js';
 import { parseRate, type RateRule } from './rate.js';
 
 /** Under `perTool`, a principal may call this many different tools in a period. Names are the caller's to invent. */
@@ -33,7 +33,7 @@ export class Allowance {
     const { points, duration } = parseRate(rate);
     this.forTools = perTool || (server ?? tool) !== undefined;
     this.principal = principal === undefined ? undefined : anyGlob(principal);
-    this.server = server === undefined ? undefined : anyLooseGlob(server);
+    this.server = server === undefined ? undefined : serverMatcher(server, false);
     this.tool = tool === undefined ? undefined : nameMatcher(tool, false);
     this.local = new RateLimiterMemory({ points, duration, keyPrefix: '' });
     this.tools = new RateLimiterMemory({ points: MAX_TOOLS, duration, keyPrefix: '' });

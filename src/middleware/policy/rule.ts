@@ -2,7 +2,7 @@ import { UsageError } from '../../protocol/errors.js';
 import type { Principal } from '../../protocol/service.js';
 import { PARAM_PREFIX } from '../../wire/tool-mirrors.js';
 import { anyGlob, anyLooseGlob, type Globs, type Matcher } from '../glob.js';
-import { nameMatcher } from '../target.js';
+import { nameMatcher, serverMatcher } from '../target.js';
 import { allowsUri, deniesUri, type Readings } from './uris.js';
 
 type Scalar = string | number | boolean;
@@ -91,7 +91,7 @@ export function compileRule(rule: PolicyRule): Rule {
   const tool = rule.tool ?? (params.length > 0 ? '*' : undefined);
   return {
     allows,
-    server: server === undefined ? undefined : compile(server),
+    server: server === undefined ? undefined : serverMatcher(server, allows),
     method: method === undefined ? undefined : compile(method),
     specific: (tool ?? prompt ?? resource) !== undefined,
     tool: tool === undefined ? undefined : nameMatcher(tool, allows),

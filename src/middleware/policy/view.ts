@@ -123,7 +123,8 @@ export class View {
   }
 
   private template(text: string | undefined, values?: ReadonlyMap<string, string>): Subject {
-    const readings = text === undefined ? undefined : readTemplate(text, values);
-    return readings ? { ...this.subject(READ, text), readings } : this.subject(READ, undefined);
+    const subject = this.subject(READ, text);
+    const readings = subject.name === undefined ? undefined : readTemplate(subject.name, values);
+    return readings ? { ...subject, readings } : { ...subject, name: undefined };
   }
 }
