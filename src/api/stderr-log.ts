@@ -11,8 +11,15 @@ export interface LogOptions {
 /** Lines are dropped while this much waits for a reader that has stopped. */
 const MAX_BACKLOG = 2 ** 20;
 
+/** A value with spaces could pass for further fields. */
+function quoted(value: string): string {
+  return /[\s"=]/.test(value) ? JSON.stringify(value) : value;
+}
+
 function text(level: Level, message: string, fields: LogFields = {}): string {
-  const shown = Object.entries(fields).flatMap(([name, value]) => (value === undefined ? [] : ` ${name}=${value}`));
+  const shown = Object.entries(fields).flatMap(([name, value]) =>
+    value === undefined ? [] : ` ${name}=${quoted(String(value))}`,
+  );
   return `${new Date().toTimeString().slice(0, 8)} ${level.padEnd(5)} ${message}${shown.join('')}`;
 }
 

@@ -16,7 +16,7 @@ async function serial(url: string, method: string, params: Fields = {}, options?
 
 /** On a loaded machine a subscription may come too late for the first result to be kept. */
 async function kept(...request: Parameters<typeof serial>): Promise<unknown> {
-  await expect.poll(async () => (await serial(...request)) === (await serial(...request))).toBe(true);
+  await expect.poll(async () => new Set([await serial(...request), await serial(...request)]).size).toBe(1);
   return serial(...request);
 }
 
@@ -25,7 +25,9 @@ test('a result is reused for the same parameters, with what is left of its time'
   expect(await serial(ferry.url, 'prompts/list')).not.toBe(await serial(ferry.url, 'prompts/list'));
   await callTool(ferry.url, 'hint', { ttlMs: HOUR, cacheScope: 'public' });
   const first = await kept(ferry.url, 'resources/read', FILE);
-  const { result, id } = await answer(post(ferry.url, 'resources/read', { ...FILE, _meta: { progressToken: 7 } }, { id: 'x' }));
+  const { result, id } = await answer(
+    post(ferry.url, 'resources/read', { ...FILE, _meta: { progressToken: 7 } }, { id: 'x' }),
+  );
   expect([id, result?.serial]).toEqual(['x', first]);
   expect(result?.ttlMs).toBeLessThanOrEqual(300_000);
   for (const other of [{ uri: 'file:///b' }, { ...FILE, _meta: { locale: 'fr' } }]) {

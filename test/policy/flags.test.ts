@@ -62,7 +62,10 @@ describe.each(['modern', 'legacy'])('in front of a %s server', (era) => {
     const calls = [rpc('tools/call', { name: 'delete_all' }, 1), rpc('tools/call', { name: 'read' }, 2)];
     const silent = { jsonrpc: '2.0', method: 'tools/call', params: { name: 'delete_all' } };
     const batch = (await (await send([...calls, silent], { accept: 'application/json' })).json()) as Fields[];
-    expect(batch).toMatchObject([{ id: 1, error: { code: -31403 } }, { id: 2, result: {} }]);
+    expect(batch).toMatchObject([
+      { id: 1, error: { code: -31403 } },
+      { id: 2, result: {} },
+    ]);
     const seen = (await answer(send(rpc('tools/call', { name: 'seen' })))).result?.content?.[0]?.text;
     expect(seen).toContain('tools/call read');
     expect(seen).not.toMatch(/delete|internal|secret/i);
@@ -83,6 +86,8 @@ describe.each(['modern', 'legacy'])('in front of a %s server', (era) => {
   test('a denied resource cannot be listened to, nor heard of through its folder', async () => {
     await expect(listen(ferry.url, { resourceSubscriptions: ['file:///a', SECRET] })).rejects.toThrow('403');
     await expect(listen(ferry.url, { ResourceSubscriptions: [SECRET] })).rejects.toThrow('400');
+    const many = Array.from({ length: 1001 }, (_, index) => `file:///${index}`);
+    await expect(listen(ferry.url, { resourceSubscriptions: many })).rejects.toThrow('400');
     using stream = await listen(ferry.url, { resourceSubscriptions: ['file:///'] });
     for (const what of [SECRET, 'file:///public/a.txt']) await callTool(ferry.url, 'change', { what });
     expect((await stream.next()).params?.uri).toBe('file:///public/a.txt');

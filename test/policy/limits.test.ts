@@ -1,5 +1,6 @@
 import { capacity, rateLimit, wrap } from 'mcp-ferry';
 import { expect, test, vi } from 'vitest';
+import { connectRedis } from '../../src/stores/redis.js';
 import { fixture, serve } from '../support/processes.js';
 import { redis } from '../support/redis.js';
 import { callTool, type PostOptions, post } from '../support/wire.js';
@@ -31,7 +32,14 @@ test('a rate starts afresh when its period ends', async () => {
 });
 
 test("a tool's rate leaves the others, and what it refuses does not use up the general one", async () => {
-  await using ferry = await serve(['--rate-limit', '4/h', '--rate-limit', 're*=1/h', '--', ...fixture('shelf', 'modern')]);
+  await using ferry = await serve([
+    '--rate-limit',
+    '4/h',
+    '--rate-limit',
+    're*=1/h',
+    '--',
+    ...fixture('shelf', 'modern'),
+  ]);
   const names = ['read', 'read', 'READ', 'release', 'seen', 'seen', 'seen'];
   expect(await statuses(ferry.url, names)).toEqual([200, 429, 429, 200, 200, 200, 429]);
 });
@@ -62,6 +70,11 @@ test('replicas share a rate through the store, and keep their own while it is do
   expect(await across()).toEqual([200, 200, 200, 200]);
   await store.start();
   await expect.poll(across).toEqual([200, 200, 200, 429]);
+  // A store that is connected and silent.
+  const client = await connectRedis(store.url);
+  await client.call('CLIENT', 'PAUSE', 100_000);
+  client.disconnect();
+  expect(await across()).toEqual([200, 200, 200, 200]);
 });
 
 test('calls are capped for each principal and in all, and a cancelled one frees its place', async () => {

@@ -22,7 +22,14 @@ test('each request has one audit line, refusals too, with no arguments or secret
   await (await legacySession(ferry.url))(rpc('tools/call', { name: 'delete_\n{"forged":1}\x1b[2J' }));
   await expect.poll(() => auditLines(ferry).length).toBe(6);
   expect(auditLines(ferry)).toMatchObject([
-    { principal: 'local', method: 'tools/call', tool: 'read', outcome: 'ok', ms: expect.any(Number), time: expect.any(String) },
+    {
+      principal: 'local',
+      method: 'tools/call',
+      tool: 'read',
+      outcome: 'ok',
+      ms: expect.any(Number),
+      time: expect.any(String),
+    },
     { tool: 'fail', outcome: 'tool-error' },
     { tool: 'delete_all', outcome: 'forbidden', code: -31403 },
     { method: 'resources/read', resource: 'db://main/users' },
@@ -44,7 +51,8 @@ test('metrics need the token, count by outcome, and give invented names no label
   await using ferry = await serve(['--metrics', ...SHELF], { MCP_FERRY_TOKEN: 'sesame' });
   const caller = { headers: { authorization: 'Bearer sesame' } };
   const url = new URL('/metrics', ferry.url);
-  for (const name of ['read', 'read', 'delete_all', 'invented1', 'invented2']) await callTool(ferry.url, name, {}, caller);
+  for (const name of ['read', 'read', 'delete_all', 'invented1', 'invented2'])
+    await callTool(ferry.url, name, {}, caller);
   await statusOf(ferry.url, 'invented/method', {}, caller);
   using _stream = await listen(ferry.url, { toolsListChanged: true }, caller);
   expect((await fetch(url)).status).toBe(401);
@@ -71,7 +79,9 @@ test('metrics need the token, count by outcome, and give invented names no label
 test('metrics are kept from anonymous callers, and from those that lack the scope', async () => {
   await using ferry = await shelf(metrics({ scope: 'ops' }));
   const callers = [as('ann', { scopes: ['ops'] }), as('bob'), as('anyone', { anonymous: true, scopes: ['ops'] })];
-  const responses = await Promise.all(callers.map((caller) => fetch(new URL('/metrics', ferry.url), caller as RequestInit)));
+  const responses = await Promise.all(
+    callers.map((caller) => fetch(new URL('/metrics', ferry.url), caller as RequestInit)),
+  );
   expect(responses.map(({ status }) => status)).toEqual([200, 403, 403]);
 });
 
@@ -116,12 +126,20 @@ test('spans continue the trace in _meta, and reach an OTLP receiver by shutdown'
   });
   const [traceId, parentSpanId, ofTransport] = ['4b'.repeat(16), '0f'.repeat(8), '77'.repeat(16)];
   const forwarded = async (traceparent: string): Promise<Fields> => {
-    const params = { name: 'meta', arguments: { password: 'hunter2' }, _meta: { traceparent, tracestate: 'a=b', baggage: 'c=d' } };
+    const params = {
+      name: 'meta',
+      arguments: { password: 'hunter2' },
+      _meta: { traceparent, tracestate: 'a=b', baggage: 'c=d' },
+    };
     const headers = { traceparent: `00-${ofTransport}-${parentSpanId}-01` };
-    return JSON.parse((await answer(post(ferry.url, 'tools/call', params, { headers }))).result?.content?.[0]?.text as string);
+    return JSON.parse(
+      (await answer(post(ferry.url, 'tools/call', params, { headers }))).result?.content?.[0]?.text as string,
+    );
   };
   const meta = await forwarded(`00-${traceId}-${parentSpanId}-01`);
-  expect((await forwarded(`00-${traceId}-${parentSpanId}-00`)).traceparent).toMatch(new RegExp(`^00-${traceId}-.*-00$`));
+  expect((await forwarded(`00-${traceId}-${parentSpanId}-00`)).traceparent).toMatch(
+    new RegExp(`^00-${traceId}-.*-00$`),
+  );
   await toolValue(ferry.url, 'fail');
   await callTool(ferry.url, 'delete_all');
   await ferry[Symbol.asyncDispose]();
@@ -139,6 +157,10 @@ test('spans continue the trace in _meta, and reach an OTLP receiver by shutdown'
     { name: 'tools/call fail', 'error.type': 'tool_error', status: { code: 2 } },
     { name: 'tools/call delete_all', 'error.type': '-31403', 'rpc.response.status_code': '-31403' },
   ]);
-  expect(meta).toMatchObject({ traceparent: `00-${traceId}-${spans[0]?.spanId}-01`, tracestate: 'a=b', baggage: 'c=d' });
+  expect(meta).toMatchObject({
+    traceparent: `00-${traceId}-${spans[0]?.spanId}-01`,
+    tracestate: 'a=b',
+    baggage: 'c=d',
+  });
   expect(JSON.stringify(spans)).not.toContain('hunter2');
 });

@@ -12,7 +12,8 @@ function reader(effect: 'allow' | 'deny', resource: string): (uri: string) => bo
 }
 
 test('a glob agrees with the regular expression that it stands for', () => {
-  const text = (...letters: string[]): fc.Arbitrary<string> => fc.string({ unit: fc.constantFrom(...letters), maxLength: 7 });
+  const text = (...letters: string[]): fc.Arbitrary<string> =>
+    fc.string({ unit: fc.constantFrom(...letters), maxLength: 7 });
   const agrees = (pattern: string, name: string): boolean =>
     glob(pattern)(name) === new RegExp(`^${pattern.replaceAll('*', '.*')}$`, 's').test(name);
   fc.assert(fc.property(text('a', 'b', '*'), text('a', 'b', '\n'), agrees), { seed: 1, numRuns: 5000 });
@@ -67,8 +68,25 @@ test.each([
 });
 
 test('whatever is let through, a file server finds it where the rule says', () => {
-  const pieces = ['/', '/', '..', '.', '%2e', '%2f', '\\', '?', '#', 'public', 'secret', '%73ecret', '/../', '/secret/'];
-  const uris = fc.array(fc.constantFrom(...pieces), { maxLength: 8 }).map((parts) => `file:///public/${parts.join('')}`);
+  const pieces = [
+    '/',
+    '/',
+    '..',
+    '.',
+    '%2e',
+    '%2f',
+    '\\',
+    '?',
+    '#',
+    'public',
+    'secret',
+    '%73ecret',
+    '/../',
+    '/secret/',
+  ];
+  const uris = fc
+    .array(fc.constantFrom(...pieces), { maxLength: 8 })
+    .map((parts) => `file:///public/${parts.join('')}`);
   const [denying, allowing] = [reader('deny', 'file:///secret/*'), reader('allow', 'file:///public/*')];
   const servers = [
     (uri: string): string => decodeURIComponent(new URL(uri).pathname),
@@ -78,6 +96,8 @@ test('whatever is let through, a file server finds it where the rule says', () =
   const holds = (uri: string): boolean =>
     servers
       .map((find) => posix.normalize(find(uri)))
-      .every((path) => !(denying(uri) && path.startsWith('/secret/')) && (!allowing(uri) || path.startsWith('/public/')));
+      .every(
+        (path) => !(denying(uri) && path.startsWith('/secret/')) && (!allowing(uri) || path.startsWith('/public/')),
+      );
   fc.assert(fc.property(uris, holds), { seed: 1, numRuns: 2000 });
 });

@@ -2,7 +2,16 @@ import { once } from 'node:events';
 import { type IncomingMessage, request } from 'node:http';
 import { fromCommand, type HttpServer, type Middleware, type Principal, serveHttp, stderrLog } from 'mcp-ferry';
 import { fixture } from '../support/processes.js';
-import { answer, callTool, type Fields, MODERN, messages, type PostOptions, post, type RpcMessage } from '../support/wire.js';
+import {
+  answer,
+  callTool,
+  type Fields,
+  MODERN,
+  messages,
+  type PostOptions,
+  post,
+  type RpcMessage,
+} from '../support/wire.js';
 
 export const JSON_POST = { 'content-type': 'application/json', accept: 'application/json, text/event-stream' };
 
@@ -83,7 +92,12 @@ export interface Stream extends Disposable {
 /** Resolves when the subscription is acknowledged. */
 export async function listen(url: string, notifications: Fields, options?: PostOptions): Promise<Stream> {
   const controller = new AbortController();
-  const response = await post(url, 'subscriptions/listen', { notifications }, { ...options, signal: controller.signal });
+  const response = await post(
+    url,
+    'subscriptions/listen',
+    { notifications },
+    { ...options, signal: controller.signal },
+  );
   if (!response.ok) throw new Error(`Refused with ${response.status}`);
   const stream = messages(response);
   await stream.next();

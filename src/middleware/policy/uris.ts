@@ -5,7 +5,7 @@ import { anyGlob, type Globs, loose } from '../glob.js';
 
 /** A URI that is longer, or has more readings, was made to confuse. */
 const MAX_LENGTH = 8192;
-const MAX_READINGS = 64;
+const MAX_READINGS = 32;
 const PARTS = /^([a-z][a-z\d+.-]*:)?(\/{0,3})(.*)$/is;
 /** Stands for a template's variable: a character for private use, which only `*` matches. */
 const VARIABLE = '\ue000';
@@ -35,7 +35,7 @@ function asUrl(uri: string): string {
 
 /** As a server reads it that hands whatever follows the scheme to a file system. */
 function asPath(uri: string): string {
-  const [, scheme = '', slashes = '', rest = ''] = PARTS.exec(uri.replaceAll('\\', '/')) ?? [];
+  const [, scheme = '', slashes = '', rest = ''] = PARTS.exec(uri) ?? [];
   return scheme + slashes + posix.normalize(`/${rest}`).slice(1);
 }
 
@@ -47,9 +47,12 @@ function asPathWithQuery(uri: string): string {
 /** Every result of decoding and resolving, in any order and any number of times. */
 function spellings(uri: string): string[] | undefined {
   const found = new Set([uri]);
+  let length = 0;
   for (const one of found) {
-    if (found.size > MAX_READINGS || one.includes('\0')) return undefined;
+    length += one.length;
+    if (found.size > MAX_READINGS || length > 4 * MAX_LENGTH || one.includes('\0')) return undefined;
     found.add(asUrl(one)).add(percentDecode(one)).add(asPath(one)).add(asPathWithQuery(one));
+    found.add(one.replaceAll('\\', '/'));
   }
   return [...found];
 }

@@ -7,13 +7,15 @@ import { RESOURCE_UPDATED } from '../../protocol/methods.js';
 import type { Principal } from '../../protocol/service.js';
 import type { Target } from '../target.js';
 import type { Rulebook, Subject } from './rulebook.js';
-import { readTemplate } from './uris.js';
+import { readTemplate, readUri } from './uris.js';
 
 const READ = 'resources/read';
 const COMPLETE = 'completion/complete';
 const SUBSCRIPTIONS = 'resourceSubscriptions';
 /** A server offers at most this many completions. */
 const MAX_COMPLETIONS = 100;
+/** Each URI is read in many ways, and no other request is served meanwhile. */
+const MAX_SUBSCRIPTIONS = 1000;
 
 export function forbidden({ kind }: Pick<Target, 'kind'>): Failure {
   return new Failure('forbidden', `Policy does not allow this ${kind ?? 'request'}`);
@@ -47,13 +49,20 @@ export class View {
     if ((filter.get(SUBSCRIPTIONS)?.type ?? 'array') !== 'array') {
       throw new Failure('invalid', `"${SUBSCRIPTIONS}" must be an array`);
     }
+    if (this.book.namesResources && (filter.get(SUBSCRIPTIONS)?.items.length ?? 0) > MAX_SUBSCRIPTIONS) {
+      throw new Failure('invalid', `Under policy, a subscription can name at most ${MAX_SUBSCRIPTIONS} resources`);
+    }
     const kept = keeping(filter, SUBSCRIPTIONS, (uri) => this.maySubscribe(uri.string));
     return kept === filter ? request : withParams(request, request.params.with('notifications', kept));
   }
 
   /** Whoever may not read a resource may not learn when it changes. */
   maySubscribe(uri: string | undefined): boolean {
-    return this.may(READ, uri) && this.may('resources/subscribe', uri);
+    const subject = this.subject(READ, uri);
+    const readings = this.book.namesResources && subject.name !== undefined ? readUri(subject.name) : undefined;
+    if (this.book.namesResources && !readings) return false;
+    const permits = (method: string): boolean => this.book.permits({ ...subject, method, readings }, this.principal);
+    return permits(READ) && permits('resources/subscribe');
   }
 
   /** A subscription to a folder also brings changes to what is in it. */
