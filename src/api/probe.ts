@@ -9,7 +9,7 @@ import { UsageError } from '../protocol/errors.js';
 import type { Log } from '../protocol/log.js';
 import { byteCount, type Duration, milliseconds } from '../protocol/units.js';
 import type { CommandOptions } from './from-command.js';
-import type { UrlOptions } from './from-url.js';
+import { credentialsFor, fromUrl, type UrlOptions } from './from-url.js';
 import { stderrLog } from './stderr-log.js';
 
 /** A server as `fromUrl` or `fromCommand` would be given it. */
@@ -47,10 +47,12 @@ function settingsOf(options: ProbeOptions, cancel: Cancel): Settings {
 
 async function examine(target: ProbeTarget, settings: Settings): Promise<ProbeReport> {
   if ('url' in target) {
+    // It starts nothing, and refuses wrong options.
+    fromUrl(target.url, target);
     const address = parseAddress(target.url, target.headers ?? {}, target.allowHttp ?? false);
     const { url, socketPath } = address;
     const exam = new Examination((socketPath ? `unix://${socketPath}#` : url.origin) + url.pathname, settings);
-    const credentials = undefined;
+    const credentials = credentialsFor(address, target, settings.context.log);
     await probeUrl(exam, { address, tls: target.tls, credentials });
     return exam.finish();
   }

@@ -1,5 +1,5 @@
 /** Each thing that `probe` can find: what it is called, where its rule is, and how to fix it. */
-import { BATCHING, MODERN } from '../protocol/versions.js';
+import { BATCHING, LATEST_LEGACY, MODERN } from '../protocol/versions.js';
 import type { Finding } from './report.js';
 
 const SITE = 'https://modelcontextprotocol.io/specification';
@@ -192,5 +192,6 @@ export type RuleId = keyof typeof RULES;
 export function ruleLink(id: RuleId, version: string): string {
   const { modern, legacy, since = '' }: Rule = RULES[id];
   if (modern && (version === MODERN || !legacy)) return `${SITE}/${MODERN}/${modern}`;
-  return `${SITE}/${version < since ? since : version}/${legacy}`;
+  const newest = version === MODERN ? LATEST_LEGACY : version;
+  return `${SITE}/${newest < since ? since : newest}/${legacy}`;
 }

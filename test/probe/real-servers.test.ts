@@ -27,7 +27,11 @@ test.for([
 
 test('an SDK 2.x server on stdio speaks every revision', async () => {
   const report = await probe(commandOf(fixture('asking')));
-  expect(report).toMatchObject({ versions: [MODERN, ...LEGACY], clients: ['modern-stdio', 'legacy-stdio'], findings: [] });
+  expect(report).toMatchObject({
+    versions: [MODERN, ...LEGACY],
+    clients: ['modern-stdio', 'legacy-stdio'],
+    findings: [],
+  });
 });
 
 test.for([
