@@ -94,6 +94,7 @@ export class EntryReader {
       args: (own.args ?? []).map((arg, index) => this.text(arg, [...path, 'args', index])),
       env: { ...this.envFile(own.envFile, [...path, 'envFile']), ...this.table(own.env, [...path, 'env']) },
       cwd: own.cwd ? this.variables.path(own.cwd) : this.defaults.cwd,
+      callerEnv: own.callerEnv,
       sandbox: this.sandbox(own, [...path, 'sandbox']),
       options: optionsOf(own),
     };

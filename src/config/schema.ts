@@ -60,6 +60,7 @@ const serverEntries = {
   args: v.optional(v.array(scalar)),
   env: about(table(v.nullable(scalar)), "Laid over the system's base variables"),
   envFile: about(text, 'A file of NAME=value lines'),
+  callerEnv: about(texts, "Which of a caller's own variables this command gets. Default: none"),
   cwd: v.optional(v.string()),
   sandbox: about(sandbox, 'Confines the command'),
   sandboxEnabled: v.optional(v.boolean()),

@@ -14,6 +14,7 @@ export interface CommandTarget {
   readonly args: readonly string[];
   readonly env: Readonly<Record<string, string>>;
   readonly cwd: string | undefined;
+  readonly callerEnv?: readonly string[] | undefined;
   readonly sandbox?: SandboxOptions | undefined;
   readonly options: TargetOptions;
 }

@@ -1,3 +1,92 @@
-import type { Feature } from '../plan.js';
+import { Option } from 'commander';
+import type { EntryDefaults } from '../../api/config-sources.js';
+import type { SandboxOptions } from '../../config/sandbox.js';
+import { UsageError } from '../../protocol/errors.js';
+import { collect } from '../environment.js';
+import type { ConfigFlags } from '../load-config.js';
+import { type Feature, isUrl, type Plan } from '../plan.js';
 
-export const config: Feature = { options() {}, apply() {} };
+interface Flags extends ConfigFlags {
+  watch?: boolean;
+  store?: string;
+  sandbox?: boolean;
+  sandboxRead?: string[];
+  sandboxWrite?: string[];
+  sandboxHide?: string[];
+  sandboxNetwork?: boolean;
+  sandboxWrapper?: string[];
+}
+
+/** Any one of the options asks for a sandbox. */
+export function sandboxOf(flags: Flags): SandboxOptions | undefined {
+  const { sandboxRead: read, sandboxWrite: write, sandboxHide: hide, sandboxWrapper: wrapper } = flags;
+  const sandbox = { read, write, hide, wrapper, network: flags.sandboxNetwork };
+  return flags.sandbox || Object.values(sandbox).some(Boolean) ? sandbox : undefined;
+}
+
+/** The options that hold for every entry. Those that name credentials are refused, since each is for one server. */
+function defaultsOf({ headers = {}, headersFile, headersCommand, oauth, ...rest }: Plan['target']): EntryDefaults {
+  const { login, timeout, detach, profile, ...client } = oauth || {};
+  if (
+    [...Object.values(headers), headersFile, headersCommand, ...Object.values(client)].some(
+      (value) => value !== undefined,
+    )
+  ) {
+    throw new UsageError('With --config, headers and OAuth clients go on the entry that they are for, not in options');
+  }
+  return { ...rest, oauth: oauth && { login, timeout, detach, profile } };
+}
+
+async function useFile(file: string, flags: Flags, plan: Plan): Promise<void> {
+  if (plan.words.length > 0) throw new UsageError('Name one target: --config FILE, a URL, or -- and a command');
+  const defaults = { ...defaultsOf(plan.target), sandbox: sandboxOf(flags) };
+  const [{ loadAsking }, { fromConfig }] = await Promise.all([
+    import('../load-config.js'),
+    import('../../api/from-config.js'),
+  ]);
+  const { inputs } = await loadAsking(flags);
+  const { prefer, watch, store } = flags;
+  const source = fromConfig(file, { defaults, inputs, prefer, watch, store });
+  // A reload that fails has logged why.
+  process.on('SIGHUP', () => source.reload().catch(() => {}));
+  plan.source = source;
+}
+
+async function confine(sandbox: SandboxOptions, plan: Plan): Promise<void> {
+  const [command, ...args] = plan.words;
+  if (command === undefined || isUrl(command)) throw new UsageError('A sandbox is for a command: put one after --');
+  const { fromSandbox } = await import('../../api/from-sandbox.js');
+  const { commandLine } = await import('../../config/sandbox.js');
+  plan.source = fromSandbox(command, args, { ...plan.target, ...sandbox });
+  // For a command that starts the child by itself.
+  Object.assign(plan, { words: commandLine({ command, args, cwd: plan.target.cwd, sandbox }) });
+}
+
+/** A config file as the target, and the sandbox. It comes last, since it uses what other features have put in the plan. */
+export const config: Feature<Flags> = {
+  options(command) {
+    command
+      .optionsGroup('Config file:')
+      .option('--config <file>', "a host's config file or a registry's server.json, as JSON or YAML")
+      .option('--no-watch', 'reload it on SIGHUP only, not when it changes')
+      .addOption(
+        new Option('--prefer <kind>', 'what to use of a server.json (default: remote)').choices(['remote', 'package']),
+      )
+      .optionsGroup('Sandbox (any of these turns it on):')
+      .option('--sandbox', "confine a command to the system's programs, with no network")
+      .option('--sandbox-read <path>', 'a path that it may read; repeatable', collect)
+      .option('--sandbox-write <path>', 'a path that it may read and write; repeatable', collect)
+      .option('--sandbox-hide <path>', 'a path within those that it may not see; repeatable', collect)
+      .option('--sandbox-network', 'let it use the network')
+      .option(
+        '--sandbox-wrapper <word>',
+        'a command that confines it, in place of bubblewrap; once for each word',
+        collect,
+      );
+  },
+  async apply(flags, plan) {
+    const sandbox = sandboxOf(flags);
+    if (flags.config !== undefined) await useFile(flags.config, flags, plan);
+    else if (sandbox) await confine(sandbox, plan);
+  },
+};

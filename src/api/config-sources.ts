@@ -1,0 +1,74 @@
+/** The source that each entry of a config file stands for. */
+import type { OAuthOptions } from '../auth/login-options.js';
+import type { SandboxOptions } from '../config/sandbox.js';
+import type { Target, UrlTarget } from '../config/target.js';
+import { callerEnv } from '../middleware/gateway/caller-env.js';
+import { Failure } from '../protocol/errors.js';
+import { pipe, type Source } from '../protocol/service.js';
+import { balance, type HealthOptions, route } from './combine.js';
+import { type CommandOptions, fromCommand } from './from-command.js';
+import { fromSandbox } from './from-sandbox.js';
+import { fromUrl, type UrlOptions } from './from-url.js';
+
+/** For every entry that does not say otherwise. It holds no credentials, which are for one server alone. */
+export interface EntryDefaults
+  extends Omit<CommandOptions, 'env' | 'inheritEnv'>,
+    Pick<UrlOptions, 'tls' | 'allowHttp'> {
+  oauth?: Pick<OAuthOptions, 'login' | 'timeout' | 'detach' | 'profile'> | false | undefined;
+  /** Confines each command that has no sandbox of its own. */
+  sandbox?: SandboxOptions | undefined;
+}
+
+function oauthOf({ oauth: own }: UrlTarget, { oauth: usual }: EntryDefaults): UrlOptions['oauth'] {
+  if (own === false || usual === false) return false;
+  if (typeof own !== 'object') return usual;
+  const { scopes, scope = scopes && [scopes].flat().join(' '), ...rest } = own;
+  return { ...usual, ...rest, scope };
+}
+
+function urlSource(target: UrlTarget, defaults: EntryDefaults): Source {
+  const { url, headers, headersHelper: headersCommand, options } = target;
+  // A cap on children is not meant for sessions with a remote server.
+  const usual = { ...defaults, maxChildren: undefined };
+  return pipe(
+    fromUrl(url, { ...usual, ...options, headers, headersCommand, oauth: oauthOf(target, defaults) }),
+    callerEnv([]),
+  );
+}
+
+/** A remote server that has gone away says nothing, whereas a child's exit is seen. A host's own machine is not polled. */
+export function healthOf(target: Target, local: boolean): HealthOptions {
+  if (target.kind === 'url') return { healthInterval: target.healthInterval ?? (local ? undefined : '30s') };
+  return {};
+}
+
+/** Starts nothing. Throws UsageError. */
+export function sourceOf(target: Target, defaults: EntryDefaults): Source {
+  if (target.kind === 'url') return urlSource(target, defaults);
+  if (target.kind === 'balance') {
+    const replicas = target.to.map((replica) => [replica.url, urlSource(replica, defaults)]);
+    return balance(Object.fromEntries(replicas), { healthInterval: target.to[0]?.healthInterval });
+  }
+  if (target.kind === 'route') {
+    const to = Object.entries(target.to).map(([value, destination]) => [value, sourceOf(destination, defaults)]);
+    return route({ ...target, to: Object.fromEntries(to) });
+  }
+  const { command, args, env, cwd = defaults.cwd, sandbox = defaults.sandbox } = target;
+  const options = { ...defaults, ...target.options, env, cwd, inheritEnv: false };
+  const source = sandbox ? fromSandbox(command, args, { ...options, ...sandbox }) : fromCommand(command, args, options);
+  return pipe(source, callerEnv(target.callerEnv ?? []));
+}
+
+/** Stands in for an entry that is broken, so that its URL and its status say why. */
+export function brokenSource(reason: string): Source {
+  return {
+    open: () => ({
+      request: () => Promise.reject(new Failure('unavailable', reason)),
+      notify() {},
+      start: async () => {},
+      status: () => ({ ready: false, reason }),
+      hasServer: () => false,
+      close: async () => {},
+    }),
+  };
+}
