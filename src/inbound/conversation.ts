@@ -112,7 +112,7 @@ export class Conversation {
   unbatch(json: Json): (Message | BadMessage)[] {
     const refusal = (reason: string): BadMessage => new BadMessage(reason, undefined, false);
     if (this.version !== BATCHING) throw refusal(`A message must be one JSON object: only ${BATCHING} has batches`);
-    const { items } = json;
+    const items = json.firstItems(MAX_BATCH + 1);
     if (items.length === 0 || items.length > MAX_BATCH) throw refusal(`A batch holds 1 to ${MAX_BATCH} messages`);
     return items.map((item) => {
       try {

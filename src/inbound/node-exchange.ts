@@ -7,7 +7,7 @@ import { tooLarge } from '../protocol/decode.js';
 import { Failure } from '../protocol/errors.js';
 import type { Exchange, Sink } from '../protocol/exchange.js';
 import type { HttpHeaders, Principal } from '../protocol/service.js';
-import { WritableSink } from '../wire/writable-sink.js';
+import { PIECE, WritableSink } from '../wire/writable-sink.js';
 import { Upload } from './upload.js';
 
 /** A reader that takes nothing for this long is cut off, as nginx does by default. */
@@ -79,7 +79,13 @@ export class NodeExchange implements Exchange {
     if (type) extra.push('content-type', type);
     if (status !== 204) extra.push('content-length', `${body.length}`);
     if (body.length > SMALL) this.watchReader();
-    response.writeHead(status, extra).end(body, 'latin1');
+    response.writeHead(status, extra);
+    if (body.length <= PIECE) response.end(body, 'latin1');
+    else {
+      const sink = new WritableSink(response);
+      sink.write(body);
+      sink.end();
+    }
   }
 
   stream(status: number, type: string): Sink {

@@ -4,6 +4,8 @@ import type { Sink } from '../protocol/exchange.js';
 
 /** About one pipe buffer: more than this gains nothing from waiting for the turn to end. */
 const GATHER = 65_536;
+/** Node copies whatever it is given, so more than this is handed over a piece at a time. */
+export const PIECE = 4 * 2 ** 20;
 
 /** Gathers what is written in one turn of the event loop into one system call. */
 export class WritableSink implements Sink {
@@ -11,17 +13,21 @@ export class WritableSink implements Sink {
   private pending = '';
   private scheduled = false;
   private full = false;
+  /** What is left of a long write. It goes before `pending`. */
+  private rest = '';
+  private ending = false;
 
   constructor(private readonly stream: Writable) {
     stream.on('drain', () => {
       this.full = false;
-      this.onDrain?.();
+      if (this.rest !== '') this.pump();
+      if (!this.full) this.onDrain?.();
     });
   }
 
   /** The bytes that the other side has yet to take. */
   get backlog(): number {
-    return this.pending.length + this.stream.writableLength;
+    return this.rest.length + this.pending.length + this.stream.writableLength;
   }
 
   write(bytes: Bytes): boolean {
@@ -38,19 +44,30 @@ export class WritableSink implements Sink {
   }
 
   end(): void {
-    const { pending } = this;
-    this.pending = '';
-    if (!this.stream.writableEnded && !this.stream.destroyed) this.stream.end(pending, 'latin1');
+    this.ending = true;
+    this.flush();
   }
 
   destroy(): void {
     this.pending = '';
+    this.rest = '';
     this.stream.destroy();
   }
 
   private flush(): void {
-    const { pending, stream } = this;
-    this.pending = '';
-    if (pending !== '' && !stream.writableEnded && !stream.destroyed) this.full = !stream.write(pending, 'latin1');
+    if (this.rest === '') this.pump();
+  }
+
+  private pump(): void {
+    const { stream } = this;
+    do {
+      const text = this.rest || this.pending;
+      if (this.rest === '') this.pending = '';
+      if (stream.writableEnded || stream.destroyed) return;
+      this.rest = text.slice(PIECE);
+      const piece = text.slice(0, PIECE);
+      if (this.ending && this.rest === '' && this.pending === '') stream.end(piece, 'latin1');
+      else if (piece !== '') this.full = !stream.write(piece, 'latin1');
+    } while (this.rest === '' ? this.pending !== '' : !this.full);
   }
 }
