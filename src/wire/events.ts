@@ -14,6 +14,7 @@ export function event(data: string, id?: string, type = 'message'): Bytes {
 }
 
 const DATA = 'data: ';
+const DATA_FIELD = /^(?:\xef\xbb\xbf)?data(?::|$)/;
 
 /** Reads one stream after another, keeps what is needed to resume, and skips an event that is over the limit. */
 export class EventReader {
@@ -46,8 +47,10 @@ export class EventReader {
       parser.reset();
     };
     const take = (line: Bytes): void => {
-      if (line.startsWith('data')) size += Math.max(1, line.length - DATA.length);
+      if (DATA_FIELD.test(line)) size += Math.max(1, line.length - DATA.length);
       if (size > this.limit) skip(line);
+      // The standard keeps the id of an event that has no data, and the parser would drop it.
+      if (line === '' && size === 0 && !skipping) parser.feed('data\n');
       if (!skipping) parser.feed(`${line}\n`);
       if (line !== '') return;
       size = 0;

@@ -13,7 +13,6 @@ describe.runIf(process.platform === 'linux')('peak memory', () => {
   test.each(ERAS)('is under 300 MB for a 48 MB result of a %s child', async (era) => {
     await using ferry = await serveScripted(era);
     expect((await textOf(ferry.url, 'big', { size: 48e6 })).length).toBe(48e6);
-    console.log('48', era, peakMemory(ferry.process.pid));
     expect(peakMemory(ferry.process.pid)).toBeLessThan(300);
   });
 
@@ -22,7 +21,6 @@ describe.runIf(process.platform === 'linux')('peak memory', () => {
     await using session = await WireSession.open(ferry.url);
     const response = await session.post(toolCall(1, 'big', { size: 48e6 }), { accept: 'text/event-stream' });
     expect((await response.arrayBuffer()).byteLength).toBeGreaterThan(48e6);
-    console.log('48 stream', peakMemory(ferry.process.pid));
     expect(peakMemory(ferry.process.pid)).toBeLessThan(300);
   });
 
@@ -33,7 +31,6 @@ describe.runIf(process.platform === 'linux')('peak memory', () => {
     const [stalled] = (await once(sent, 'response')) as [IncomingMessage];
     await once(stalled, 'readable');
     await expect.poll(() => stateOf(ferry.url)).toMatchObject({ running: 0, cancelled: [] });
-    console.log('flood', peakMemory(ferry.process.pid));
     expect(peakMemory(ferry.process.pid)).toBeLessThan(200);
     const body = await text(stalled);
     const steps = [...body.matchAll(/"progress":(\d+)/g)].map((match) => Number(match[1]));
@@ -41,16 +38,14 @@ describe.runIf(process.platform === 'linux')('peak memory', () => {
     expect(steps.at(-1)).toBe(FLOOD.count);
     expect(body.slice(-200)).toContain('flooded');
   });
+});
 
-  test('does not grow with the number of large uploads at once', async () => {
-    await using ferry = await serveScripted('modern', ['--max-buffered', '16MB']);
-    const body = Buffer.from(callBody('pid', `{"padding":"${'x'.repeat(8e6)}"}`));
-    const replies = await Promise.all(Array.from({ length: 40 }, () => raw(ferry.url, callHeaders('pid'), body)));
-    // On a slow machine, some may wait too long.
-    expect(replies.filter(({ status }) => status !== 503).map(({ status }) => status)).toSatisfy(
-      (statuses: number[]) => statuses.length > 0 && statuses.every((status) => status === 200),
-    );
-    console.log('uploads', peakMemory(ferry.process.pid), replies.map((r) => r.status).join());
-    expect(peakMemory(ferry.process.pid)).toBeLessThan(320);
+test('320 MB of uploads at once pass through a heap of 160 MB', async () => {
+  await using ferry = await serveScripted('modern', ['--max-buffered', '16MB'], [], {
+    NODE_OPTIONS: '--max-old-space-size=160',
   });
+  const body = Buffer.from(callBody('pid', `{"padding":"${'x'.repeat(8e6)}"}`));
+  const replies = await Promise.all(Array.from({ length: 40 }, () => raw(ferry.url, callHeaders('pid'), body)));
+  // On a slow machine, some may wait too long.
+  expect(new Set(replies.map(({ status }) => status).filter((status) => status !== 503))).toEqual(new Set([200]));
 });

@@ -61,7 +61,9 @@ describe('a running child', () => {
   });
 });
 
-test.concurrent('a child that dies at every start gives errors and is not ready, until it recovers unasked', async ({ expect }) => {
+test.concurrent('a child that dies at every start gives errors and is not ready, until it recovers unasked', async ({
+  expect,
+}) => {
   using files = folder();
   const flag = join(files.path, 'die');
   await using ferry = await serveScripted('modern', [], ['--die-if', flag]);
@@ -90,7 +92,9 @@ test.concurrent.each([
   expect([status, stderr.trim().split('\n').at(-1)]).toEqual([1, expect.stringMatching(reason)]);
 });
 
-test.concurrent('with no file descriptor left for a child, that session is refused and the others go on', async ({ expect }) => {
+test.concurrent('with no file descriptor left for a child, that session is refused and the others go on', async ({
+  expect,
+}) => {
   const command = [...FERRY, 'serve', '--port', '0', '--', ...fixture('scripted', 'legacy')];
   await using ferry = await listening(['sh', '-c', 'ulimit -n 48; exec "$@"', 'sh', ...command]);
   const first = await WireSession.open(ferry.url);
@@ -112,7 +116,9 @@ test.concurrent.each(['SIGTERM', 'SIGINT', 'SIGHUP'] as const)(
   },
 );
 
-test.concurrent('SIGTERM fails what outlasts --drain, and leaves no descendant, however stubborn', async ({ expect }) => {
+test.concurrent('SIGTERM fails what outlasts --drain, and leaves no descendant, however stubborn', async ({
+  expect,
+}) => {
   await using ferry = await serve(['--drain', '200ms', ...STUBBORN]);
   const call = callTool(ferry.url, 'sleep');
   await expect.poll(() => stateOf(ferry.url)).toMatchObject({ running: 1 });
