@@ -15,6 +15,12 @@ export function onRefusal(context: Context, listener: Listener): () => void {
   return () => all.delete(listener);
 }
 
+/** For a refusal that is made before the audit log and metrics see the request. Gives `failure` back. */
+export function reported(context: Context, target: Target, principal: Principal, failure: Failure): Failure {
+  for (const listener of listeners.get(context) ?? []) listener(target, principal, failure);
+  return failure;
+}
+
 /** A gate that refuses a modern request from its headers, if `check` gives a reason. */
 export function refusingGate(
   next: Service,
@@ -26,7 +32,6 @@ export function refusingGate(
     const target = active() ? claimedTarget(next, exchange) : undefined;
     const failure = target && check(target, exchange);
     if (!target || !failure) return false;
-    for (const listener of listeners.get(context) ?? []) listener(target, exchange.principal, failure);
-    throw failure;
+    throw reported(context, target, exchange.principal, failure);
   };
 }
