@@ -1,7 +1,7 @@
 /** `library <contender> [number of tools]`: one echo tool, served in each of the ways that are compared. */
 import type { RequestListener } from 'node:http';
 import type { Source } from 'mcp-ferry';
-import { listen, onBody } from './plumbing.js';
+import { listen, onBody, onLines } from './plumbing.js';
 
 const [name = '', count = '10'] = process.argv.slice(2);
 const ferry = (): Promise<typeof import('mcp-ferry')> => import('mcp-ferry');
@@ -58,6 +58,17 @@ const CONTENDERS: Record<string, () => Promise<unknown>> = {
   'sdk-node': async () => listen((await import('@modelcontextprotocol/node')).toNodeHandler(await sdkHandler())),
   'sdk-fetch': async () => onHono((await sdkHandler()).fetch),
   'sdk-stdio': async () => (await import('@modelcontextprotocol/server/stdio')).serveStdio(await factory()),
+  async 'sdk1-stdio'() {
+    const { McpServer } = await import('@modelcontextprotocol/sdk/server/mcp.js');
+    const { StdioServerTransport } = await import('@modelcontextprotocol/sdk/server/stdio.js');
+    const { ECHO, echoTool } = await import('./sdk-tools.js');
+    const server = new McpServer({ name: 'echo', version: '1.0.0' });
+    server.registerTool('echo', ECHO, echoTool);
+    await server.connect(new StdioServerTransport());
+  },
+  /** The floor: sends each line back, with `method` renamed, and parses nothing. */
+  'bare-stdio': async () =>
+    onLines(process.stdin, (line) => process.stdout.write(`${line.replace('"method"', '"result"')}\n`, 'latin1')),
   bare: async () => listen(bare),
   async 'mcp-lite'() {
     // It is installed under bench/, and this file runs from build/.

@@ -1,16 +1,21 @@
 import { McpServer } from '@modelcontextprotocol/server';
 import { z } from 'zod';
 
-/** Gives the factory of a server with `count` tools. The schemas are made once, which favours the SDK's own handler. */
+/** The schema is made once, which favours the SDK's own handler. */
+export const ECHO = { description: 'Echoes', inputSchema: z.object({ tag: z.string(), data: z.string().optional() }) };
+
+export function echoTool({ tag, data }: z.infer<typeof ECHO.inputSchema>): {
+  content: { type: 'text'; text: string }[];
+} {
+  return { content: (data ? [tag, data] : [tag]).map((text) => ({ type: 'text', text })) };
+}
+
+/** Gives the factory of a server with `count` tools. */
 export function sdkTools(count: number): () => McpServer {
-  const inputSchema = z.object({ tag: z.string(), data: z.string().optional() });
   return () => {
     const server = new McpServer({ name: 'echo', version: '1.0.0' });
-    for (let index = 0; index < count; index++) {
-      server.registerTool(index === 0 ? 'echo' : `tool_${index}`, { description: 'Echoes', inputSchema }, (args) => ({
-        content: [args.tag, ...(args.data ? [args.data] : [])].map((text) => ({ type: 'text', text })),
-      }));
-    }
+    for (let index = 0; index < count; index++)
+      server.registerTool(index === 0 ? 'echo' : `tool_${index}`, ECHO, echoTool);
     return server;
   };
 }

@@ -1,6 +1,6 @@
 /** The library's sources and outlets, beside the official SDK, mcp-lite and bare node:http. */
 import { listening, Running } from '../../test/support/processes.js';
-import { modernCall, POST, toolCall } from '../calls.js';
+import { type Era, modernCall, POST, toolCall } from '../calls.js';
 import { program, underLoad } from '../contenders.js';
 import type { Figures, Load } from '../measure.js';
 import { payload } from '../payloads.js';
@@ -75,8 +75,20 @@ async function stdio(report: Report): Promise<void> {
   });
   await row(report, 'stdio, small calls', both(toolCall('modern', 'echo'), 32), 1);
   await row(report, 'stdio, small calls one at a time', both(toolCall('modern', 'echo'), 1), 1);
-  const large = toolCall('modern', 'echo', `{"tag":"#@ID@#","data":${payload('base64', 8e6)}}`);
-  await row(report, 'stdio, 8 MB each way', both(large, 1), 2);
+  const args = `{"tag":"#@ID@#","data":${payload('base64', 8e6)}}`;
+  const large = (name: string, era: Era): Contender =>
+    overStdio(program('library', name), era, toolCall(era, 'echo', args), 1);
+  const work = 'library: stdio, 8 MB each way';
+  const figures = await report.compare(work, {
+    serveStdio: large('serveStdio', 'modern'),
+    'SDK 2.x': large('sdk-stdio', 'modern'),
+    'SDK 1.x': large('sdk1-stdio', 'legacy'),
+    'bare pipe': large('bare-stdio', 'modern'),
+  });
+  if (!figures) return;
+  for (const sdk of ['SDK 2.x', 'SDK 1.x'] as const)
+    report.atLeast(`${work}, over ${sdk}`, figures.serveStdio.rate / figures[sdk].rate, 2);
+  report.note(`${work}, a bare pipe over SDK 2.x`, figures['bare pipe'].rate / figures['SDK 2.x'].rate, 'x');
 }
 
 export const suite: Suite = async (report) => {

@@ -1,6 +1,6 @@
-import { copyIn, copyOut } from '../embedded/values.js';
+import { copyIn, messageOut } from '../embedded/values.js';
 import { ClientChannel } from '../inbound/channel.js';
-import { encodeAll } from '../protocol/message.js';
+import type { Message } from '../protocol/message.js';
 import { LOCAL, type Source } from '../protocol/service.js';
 import { type Closable, closable, type OutletOptions, openOutlet } from './outlet.js';
 
@@ -25,7 +25,8 @@ export function clientTransport(source: Source, options: OutletOptions = {}): Cl
     modernOnly: options.modernOnly,
     write(message) {
       try {
-        transport.onmessage?.(copyOut<never>(encodeAll(message)));
+        // No SDK client sends a batch, so none is answered.
+        transport.onmessage?.(messageOut<never>(message as Message));
       } catch (error) {
         transport.onerror?.(error as Error);
       }

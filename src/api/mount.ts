@@ -2,7 +2,7 @@
 
 import { isAuthenticated } from '../auth/caller-options.js';
 import { principalOf } from '../embedded/auth-info.js';
-import { mountedRoute, whereabouts } from '../inbound/mounted.js';
+import { ownUrl, whereabouts } from '../inbound/mounted.js';
 import { describe, Failure } from '../protocol/errors.js';
 import type { Exchange } from '../protocol/exchange.js';
 import { ANONYMOUS, LOCAL, type Middleware, type Principal, type Source } from '../protocol/service.js';
@@ -17,7 +17,7 @@ export interface Mounted extends Closable {
 
 export interface Mount {
   /** `address` is the other end's, and `authInfo` is whatever the application's own authentication left. */
-  handle(exchange: Exchange, address: string | undefined, authInfo: unknown): void;
+  handle(exchange: Exchange & { url: string }, address: string | undefined, authInfo: unknown): void;
   readonly controls: Mounted;
 }
 
@@ -42,12 +42,11 @@ const UNSURE =
 /** Starts the source. Throws UsageError. */
 export function mount(source: Source, options: HttpOptions): Mount {
   const middleware = [refuseStrangers, ...(options.middleware ?? [])];
-  const { endpoint, dispatcher, drain } = openHttpOutlet(source, { ...options, middleware }, (url) =>
-    mountedRoute(url, (name) => service.hasServer(name)),
-  );
+  const { endpoint, dispatcher, drain } = openHttpOutlet(source, { ...options, middleware });
   const { service, context } = dispatcher;
   const ready = service.start();
   ready.catch((error) => context.log.error(`The server did not start: ${describe(error)}`));
+  const hasServer = (name: string): boolean => service.hasServer(name);
   let warned = false;
 
   function unidentified({ headers }: Exchange, address: string | undefined): Principal {
@@ -65,6 +64,7 @@ export function mount(source: Source, options: HttpOptions): Mount {
   });
   return {
     handle(exchange, address, authInfo) {
+      exchange.url = ownUrl(exchange.url, hasServer);
       exchange.principal = principalOf(authInfo) ?? unidentified(exchange, address);
       endpoint.handle(exchange);
     },

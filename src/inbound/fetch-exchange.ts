@@ -23,7 +23,7 @@ async function readBody(request: Request, limit: number): Promise<Bytes | Failur
 /** An Exchange over the Fetch standard's Request and Response. */
 export class FetchExchange implements Exchange {
   readonly method: string;
-  readonly url: string;
+  url: string;
   readonly headers: HttpHeaders;
   principal: Principal = ANONYMOUS;
   onAbort: (() => void) | undefined = undefined;

@@ -1,19 +1,26 @@
 /** What differs for an endpoint inside someone else's HTTP server: the path, the body, and what is known of callers. */
 import { type Bytes, fromBuffer, fromText } from '../json/bytes.js';
 import { Failure } from '../protocol/errors.js';
-import { header, type Route, routeOf } from '../protocol/exchange.js';
+import { header, routeOf } from '../protocol/exchange.js';
 import type { HttpHeaders } from '../protocol/service.js';
 import { isLoopback } from '../wire/loopback.js';
 
-const MCP: Route = { endpoint: 'mcp', server: undefined };
+/** What an endpoint answers at the root, beside MCP. */
+const AS_GIVEN = /^\/(?:mcp$|healthz|readyz|metrics|\.well-known\/)/;
 
-/** Any path that the application sends us is the endpoint. Only its last two segments can name something else. */
-export function mountedRoute(url: string, hasServer: (name: string) => boolean): Route {
-  if (url === '/mcp') return MCP;
-  const segments = (url.split('?', 1)[0] as string).split('/').filter((segment) => segment !== '');
-  const named = routeOf(`/${segments.slice(-2).join('/')}`);
-  if (named?.server !== undefined && hasServer(named.server)) return named;
-  return routeOf(`/${segments.at(-1)}`) ?? MCP;
+/**
+ * The URL as it would be on a port of our own. Any path that the application sends us is the endpoint, and only its
+ * last two segments can name something else.
+ */
+export function ownUrl(url: string, hasServer: (name: string) => boolean): string {
+  if (AS_GIVEN.test(url)) return url;
+  const [path = ''] = url.split('?', 1);
+  const segments = path.split('/').filter((segment) => segment !== '');
+  const named = `/${segments.slice(-2).join('/')}`;
+  const server = routeOf(named)?.server;
+  const own =
+    server !== undefined && hasServer(server) ? named : `/${routeOf(`/${segments.at(-1)}`)?.endpoint ?? 'mcp'}`;
+  return own + url.slice(path.length);
 }
 
 /** The bytes of a body that a framework has read. */

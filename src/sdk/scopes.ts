@@ -1,13 +1,10 @@
+import { bearerChallenge } from '../auth/challenge.js';
 import type { AuthInfo } from '../embedded/auth-info.js';
 import { Failure } from '../protocol/errors.js';
 import type { Challenge } from './types.js';
 
 /** `requireScopes` lets in whoever has no `authInfo`. That suits this machine's user, but not a stranger. */
 export const NO_SCOPES: AuthInfo = { token: '', clientId: 'anonymous', scopes: [] };
-
-function quoted(text: string): string {
-  return `"${text.replace(/[^ !#-[\]-~]/g, '')}"`;
-}
 
 function metadataUrl({ resourceMetadataUrl, resource }: Partial<AuthInfo> = {}): string | undefined {
   if (resourceMetadataUrl || !resource?.protocol.startsWith('http')) return resourceMetadataUrl;
@@ -18,10 +15,13 @@ function metadataUrl({ resourceMetadataUrl, resource }: Partial<AuthInfo> = {}):
 export function insufficientScope(challenge: Challenge, authInfo: AuthInfo | undefined): Failure {
   const { errorDescription = 'Insufficient scope' } = challenge;
   const scope = challenge.scopes.join(' ');
-  const metadata = metadataUrl(authInfo);
-  const fields = [`error_description=${quoted(errorDescription)}`, `scope=${quoted(scope)}`];
-  if (metadata) fields.push(`resource_metadata=${quoted(metadata)}`);
-  return new Failure('forbidden', `${errorDescription}: this needs ${scope}`, {
-    headers: { 'www-authenticate': `Bearer error="insufficient_scope", ${fields.join(', ')}` },
+  const headers = bearerChallenge({
+    error: 'insufficient_scope',
+    error_description: errorDescription,
+    scope,
+    resource_metadata: metadataUrl(authInfo),
   });
+  // As in the SDK, a challenge that cannot stand in a header is a fault in the server.
+  if (/[^ -~]/.test(Object.values(headers).join())) throw new TypeError('A scope challenge must be printable ASCII');
+  return new Failure('forbidden', `${errorDescription}: this needs ${scope}`, { headers });
 }

@@ -1,8 +1,8 @@
-import { copyIn, copyOut } from '../embedded/values.js';
+import { copyIn, messageOut } from '../embedded/values.js';
 import { Json } from '../json/json.js';
 import { settles } from '../protocol/cancel.js';
 import { Code, describe, Failure, UsageError } from '../protocol/errors.js';
-import { encode, errorResponse, type Message, withId } from '../protocol/message.js';
+import { errorResponse, type Message, withId } from '../protocol/message.js';
 import type { Call, Context } from '../protocol/service.js';
 import type { Era } from '../protocol/versions.js';
 import { MessageLink } from '../wire/message-link.js';
@@ -73,8 +73,7 @@ export class ServerLink extends MessageLink {
       this.connected.then(() => this.closed.reason || this.transmit(message, call));
       return;
     }
-    // The SDKs ignore a message with a member that JSON-RPC does not define.
-    const value = copyOut<SdkMessage>(encode(message.extra ? { ...message, extra: undefined } : message));
+    const value = messageOut<SdkMessage>(message);
     if (message.kind !== 'request' || !call) this.transport.onmessage?.(value);
     else this.admit(message.id, value, call);
   }
