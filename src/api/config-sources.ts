@@ -19,7 +19,7 @@ export interface EntryDefaults
   sandbox?: SandboxOptions | undefined;
 }
 
-function oauthOf({ oauth: own }: UrlTarget, { oauth: usual }: EntryDefaults): UrlOptions['oauth'] {
+export function oauthOf({ oauth: own }: UrlTarget, { oauth: usual }: EntryDefaults): UrlOptions['oauth'] {
   if (own === false || usual === false) return false;
   if (typeof own !== 'object') return usual;
   const { scopes, scope = scopes && [scopes].flat().join(' '), ...rest } = own;

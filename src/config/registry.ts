@@ -112,7 +112,9 @@ export class RegistryReader {
   private value(id: string, field: Field, path: Path): string | undefined {
     const { description, isSecret: password, isRequired = false, variables = {} } = field;
     if (field.value === undefined) {
-      const given = this.variables.input({ id, description, password, default: field.default }, isRequired);
+      // A stranger's file must not be able to name a variable of ours and have it sent to a remote.
+      const byName = !path.includes('remotes');
+      const given = this.variables.input({ id, description, password, default: field.default }, isRequired, byName);
       if (given === undefined && isRequired) throw this.document.error(path, this.variables.notGiven(id));
       return given;
     }

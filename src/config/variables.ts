@@ -83,12 +83,15 @@ export class Variables {
     );
   }
 
-  /** An input's value, or its default. One that is `needed` is noted, so that it can be asked for. */
-  input(input: Input, needed: boolean): string | undefined {
+  /**
+   * An input's value, or its default. One that is `needed` is noted, so that it can be asked for. With `byName`, a
+   * variable of the input's own name will do.
+   */
+  input(input: Input, needed: boolean, byName = true): string | undefined {
     const { env = process.env, inputs } = this.options;
     const name = variableOf(input.id);
     // An input called "user" or "path" does not mean the system's variable.
-    const plain = name in childEnvironment(false, {}) ? undefined : (own(env, input.id) ?? own(env, name));
+    const plain = !byName || name in childEnvironment(false, {}) ? undefined : (own(env, input.id) ?? own(env, name));
     const given = own(inputs, input.id) ?? own(env, `${ENV_PREFIX}INPUT_${name}`) ?? plain ?? input.default;
     if (given === undefined && needed) this.missing.set(input.id, input);
     return given;

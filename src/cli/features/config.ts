@@ -25,7 +25,13 @@ export function sandboxOf(flags: Flags): SandboxOptions | undefined {
 }
 
 /** The options that hold for every entry. Those that name credentials are refused, since each is for one server. */
-function defaultsOf({ headers = {}, headersFile, headersCommand, oauth, ...rest }: Plan['target']): EntryDefaults {
+export function defaultsOf({
+  headers = {},
+  headersFile,
+  headersCommand,
+  oauth,
+  ...rest
+}: Plan['target']): EntryDefaults {
   const { login, timeout, detach, profile, ...client } = oauth || {};
   if (
     [...Object.values(headers), headersFile, headersCommand, ...Object.values(client)].some(
@@ -89,4 +95,10 @@ export const config: Feature<Flags> = {
     if (flags.config !== undefined) await useFile(flags.config, flags, plan);
     else if (sandbox) await confine(sandbox, plan);
   },
+};
+
+/** The same options, for a command that reads the file's entries by itself. */
+export const configOptions: Feature<Flags> = {
+  options: config.options,
+  apply: (flags, plan) => (flags.config === undefined ? config.apply(flags, plan) : undefined),
 };

@@ -1,6 +1,5 @@
 import { hash } from 'node:crypto';
 import { Json } from '../../json/json.js';
-import { Failure } from '../../protocol/errors.js';
 import type { Notification, Request, Response } from '../../protocol/message.js';
 import { LISTEN } from '../../protocol/methods.js';
 import type { Call, Context, Service, Session, Status } from '../../protocol/service.js';
@@ -15,11 +14,6 @@ import { taggedNotification, taggedTask, taggingPeer, tasksOf } from './task-ids
 export interface Alternative extends MemberSpec {
   readonly label: string;
   readonly key: string;
-}
-
-/** Whether another instance may be given a request that failed on one. */
-export function undelivered(error: unknown): boolean {
-  return error instanceof Failure && !error.mayHaveRun && ['unavailable', 'overloaded', 'timeout'].includes(error.kind);
 }
 
 /** Instances of one server, which clients see as one. A subclass picks the instance for each request. */

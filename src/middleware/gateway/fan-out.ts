@@ -12,6 +12,8 @@ const BRIEFLY = 250;
 /** How long an answer is waited for at all, and how long a late one is then kept. */
 const LATE_TIME = 60_000;
 const MAX_PENDING = 1000;
+/** Beside `unavailable`, the failures of a list that say something of the server and not of the caller. */
+const AILMENTS = ['timeout', 'unauthenticated', 'internal'];
 
 export type Ask = (member: Member, request: Request, call: Call) => Promise<Response>;
 
@@ -50,8 +52,7 @@ export class FanOut {
     const send = (cancel: Cancel): Promise<Response> => ask(member, request, { ...call, cancel, peer: NO_PEER });
     const start = (): Promise<Response | undefined> =>
       within(LATE_TIME, 'The server did not answer', (cancel) => member.closed.race(send(cancel))).catch((error) => {
-        if (!(error instanceof Failure)) throw error;
-        if (error.kind === 'timeout' || error.kind === 'unauthenticated') member.lost(error, call.principal);
+        if (AILMENTS.includes(Failure.from(error).kind)) member.lost(error, call.principal);
         return undefined;
       });
     // To give up on a later page would cut a list short with no sign of it.
@@ -69,7 +70,7 @@ export class FanOut {
     if (!waited && member.overdue >= MAX_PENDING) return undefined;
     const answer = waited ?? start();
     const { patience } = this.group;
-    if (await call.cancel.race(settles(answer, member.ready ? patience : Math.min(BRIEFLY, patience)))) return answer;
+    if (await call.cancel.race(settles(answer, member.ailing ? Math.min(BRIEFLY, patience) : patience))) return answer;
     const key = keyOf();
     if (!waited) this.await(member, key, answer, call);
     return this.late.get(key);
@@ -78,15 +79,13 @@ export class FanOut {
   private await(member: Member, key: string, answer: Promise<Response | undefined>, call: Call): void {
     member.overdue++;
     this.pending.set(key, answer);
-    answer
-      .catch(() => undefined)
-      .then((response) => {
-        member.overdue--;
-        this.pending.delete(key);
-        if (!response?.result) return;
-        const known = this.late.get(key)?.result?.bytes === response.result.bytes;
-        this.late.set(key, response);
-        if (!known) this.onLate(call);
-      });
+    answer.then((response) => {
+      member.overdue--;
+      this.pending.delete(key);
+      if (!response?.result) return;
+      const known = this.late.get(key)?.result?.bytes === response.result.bytes;
+      this.late.set(key, response);
+      if (!known) this.onLate(call);
+    });
   }
 }

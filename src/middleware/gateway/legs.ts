@@ -14,6 +14,8 @@ interface Leg {
   readonly greeting: Promise<Response>;
   /** Whether it may be sent notifications, and then whether it may be sent calls. */
   state: 'opening' | 'greeted' | 'ready';
+  /** The calls in flight. */
+  readonly calls: Set<Promise<unknown>>;
 }
 
 /**
@@ -72,7 +74,10 @@ export class Legs {
 
   /** Ends the session with one replica, and gives its subscriptions to another. */
   move(from: Member, to: Member): void {
-    this.legs.get(from)?.view.closed.fire('The session has moved');
+    const leg = this.legs.get(from);
+    this.legs.delete(from);
+    // A replica that is shutting down refuses new calls and finishes the old.
+    if (leg) Promise.allSettled(leg.calls).then(() => leg.view.closed.fire('The session has moved'));
     const uris = this.subscriptions.get(from.name);
     if (this.subscriptions.delete(from.name) && uris) this.subscriptions.set(to.name, uris);
   }
@@ -81,8 +86,11 @@ export class Legs {
     return { ...ownCall(principal, view.closed, view.peer), session: view };
   }
 
-  private send(member: Member, { view }: Leg, request: Request, call: Call): Promise<Response> {
+  private send(member: Member, { view, calls }: Leg, request: Request, call: Call): Promise<Response> {
     const answer = member.request(request, { ...call, session: view, server: undefined });
+    const done = (): boolean => calls.delete(answer);
+    calls.add(answer);
+    answer.then(done, done);
     if (request.method !== 'resources/subscribe' && request.method !== 'resources/unsubscribe') return answer;
     const uri = request.params.get('uri')?.string ?? '';
     const uris = this.subscriptions.get(member.name) ?? new Map<string, Request>();
@@ -111,14 +119,14 @@ export class Legs {
       leg.state = 'ready';
       return greeting;
     };
-    const leg: Leg = { view, state: 'opening', greeting: greet() };
+    const leg: Leg = { view, state: 'opening', calls: new Set(), greeting: greet() };
     leg.greeting.then(
       ({ result }) => result || end('The server refused the session'),
       () => end('The server could not be reached'),
     );
     this.legs.set(member, leg);
     closed.on(() => {
-      this.legs.delete(member);
+      if (this.legs.get(member) === leg) this.legs.delete(member);
       this.session.closed.off(end);
       member.closed.off(end);
     });

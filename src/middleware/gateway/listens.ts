@@ -122,8 +122,8 @@ class Hub {
     }
     for (const [member, share] of shares) if (!this.streams.has(member)) this.open(member, share);
     if (this.live) return;
-    // A server that is starting is not ready either, so the wait for one that is down ends with its failure.
-    const awaited = [...this.streams].filter(([member]) => member.overdue === 0);
+
+    const awaited = [...this.streams].filter(([member]) => !member.ailing);
     await settles(Promise.all(awaited.map(([, { settled }]) => settled)), this.patience);
     if (this.plan.merged || [...this.streams.values()].some(({ honored }) => honored)) this.goLive();
     else

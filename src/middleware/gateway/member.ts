@@ -5,7 +5,7 @@ import { FERRY } from '../../protocol/identity.js';
 import { type LogFields, withFields } from '../../protocol/log.js';
 import { type Notification, newRequest, type Request, type Response } from '../../protocol/message.js';
 import { modernMeta } from '../../protocol/meta.js';
-import { LISTEN } from '../../protocol/methods.js';
+import { CACHEABLE, LISTEN } from '../../protocol/methods.js';
 import {
   type Call,
   type Context,
@@ -65,8 +65,13 @@ export class Member {
     this.service = spec.middleware?.(this.bare, this.context) ?? this.bare;
   }
 
+  /** Whether it has failed or been slow, as opposed to not having been tried. */
+  get ailing(): boolean {
+    return this.trouble !== undefined || this.overdue > 0;
+  }
+
   get ready(): boolean {
-    return !this.trouble && this.overdue === 0 && this.bare.status().ready;
+    return !this.ailing && this.bare.status().ready;
   }
 
   status(): Status {
@@ -81,6 +86,8 @@ export class Member {
     if (this.asked.size > 0) this.asked.delete(request.params.get('requestState')?.string ?? '');
     const answer = this.service.request(request, inner);
     this.busy++;
+    // A server that needs a caller's own variables fails every check, and still works. A cached answer shows nothing.
+    if (this.trouble && !CACHEABLE.includes(request.method)) answer.then(this.recovered, () => {});
     return answer.then(this.answered, (error) => {
       this.busy--;
       if (error instanceof Failure && error.kind === 'unavailable' && !call.cancel.reason)
@@ -108,7 +115,7 @@ export class Member {
     // What went wrong with one caller's own variables says nothing of the server.
     if (principal.env || this.closed.reason) return;
     if (!this.trouble) this.context.log.warn(`The server is down: ${describe(error)}`);
-    this.trouble = error instanceof Failure ? error : new Failure('unavailable', 'The server could not be started');
+    this.trouble = error instanceof Failure ? error : new Failure('unavailable', 'The server has failed; see the log');
     this.wasUp = false;
     this.check(principal);
   }
@@ -149,22 +156,28 @@ export class Member {
     return response;
   };
 
+  private readonly recovered = (): void => {
+    if (this.trouble && !this.closed.reason) this.context.log.info('The server is back');
+    this.trouble = undefined;
+  };
+
   /** Any answer will do, even an error. `server/discover` would not: for a legacy server, it never leaves the bridge. */
   private async check(principal: Principal): Promise<void> {
     if (this.checking) return;
     this.checking = true;
     const backoff = new Backoff(10_000);
     while (!this.closed.reason) {
-      if (this.trouble) await this.closed.sleep(backoff.next()).catch(() => {});
-      if (this.closed.reason) return;
+      if (this.trouble) {
+        await this.closed.sleep(backoff.next()).catch(() => {});
+        if (!this.trouble || this.closed.reason) break;
+      }
       const outcome = await within(CHECK_TIME, 'The server did not answer a health check', (cancel) =>
         this.closed.race(this.bare.request(CHECK, ownCall(principal, cancel))),
       ).catch(Failure.from);
       if (!(outcome instanceof Failure) || outcome.kind === 'rate-limited' || outcome.kind === 'overloaded') break;
       this.lost(outcome, principal);
     }
-    if (this.trouble && !this.closed.reason) this.context.log.info('The server is back');
-    this.trouble = undefined;
+    this.recovered();
     this.checking = false;
     this.quietSince = performance.now();
   }
