@@ -48,7 +48,7 @@ export async function login(url: string | URL, given: LoginOptions = {}): Promis
     body: encode(newRequest(method, Json.object({ _meta: modernMeta(Json.EMPTY, FERRY) }))),
   });
   const challenge = parseChallenge(refusal.headers.get('www-authenticate') ?? '');
-  await renew({ home, options, stale, challenge, anew: true }, log, signal);
+  await renew({ home, options, stale, challenge, anew: true, unasked: refusal.status !== 401 }, log, signal);
 }
 
 /** Deletes the stored logins to a server, and has their tokens revoked. Says whether there were any. */

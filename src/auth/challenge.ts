@@ -29,6 +29,13 @@ export function parseChallenge(value = ''): Challenge {
   };
 }
 
+export const RESOURCE_METADATA = '/.well-known/oauth-protected-resource';
+
+/** Where RFC 9728 puts a resource's metadata. */
+export function resourceMetadataUrl({ origin, pathname }: URL): string {
+  return origin + RESOURCE_METADATA + pathname.replace(/\/$/, '');
+}
+
 /** The header of a refusal. Fields with no value are left out. */
 export function bearerChallenge(fields: Readonly<Record<string, string | undefined>>): Record<string, string> {
   const parts = Object.entries(fields).flatMap(([name, value]) =>

@@ -1,6 +1,7 @@
 /** The well-known documents: a server's (RFC 9728) and an issuer's (RFC 8414, OpenID Connect Discovery). */
 import type { AuthorizationServerMetadata } from '@modelcontextprotocol/client';
 import { Failure } from '../protocol/errors.js';
+import { resourceMetadataUrl } from './challenge.js';
 import { type Fetch, fieldsOf, isPassing } from './fetch.js';
 
 const MAX_REDIRECTS = 5;
@@ -54,12 +55,7 @@ function pathOf(url: URL): string {
   return url.pathname.replace(/\/$/, '');
 }
 
-/** Where RFC 9728 puts a resource's metadata. */
-export function resourceMetadataUrl(resource: URL): string {
-  return `${resource.origin}/.well-known/oauth-protected-resource${pathOf(resource)}`;
-}
-
-/** Undefined if the server has none. Rejects with a Failure if it describes some other server. */
+/** `named` is where the server's challenge said to look. Undefined if the server has none. */
 export async function resourceMetadata(
   fetch: Fetch,
   server: URL,

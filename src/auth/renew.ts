@@ -25,6 +25,8 @@ export interface Job {
   readonly challenge: Challenge | undefined;
   /** A refresh will not do either. */
   readonly anew: boolean;
+  /** The server has not refused anything. */
+  readonly unasked?: boolean;
 }
 
 export interface Renewed {
@@ -62,6 +64,8 @@ async function discover(job: Job, fetch: Fetch, known: string | undefined): Prom
   const issuer = preferred ?? options.issuer ?? named[0];
   if (issuer) trusted(issuer, home);
   const found = await issuerMetadata(fetch, issuer ?? `${server.origin}/`);
+  if (!found && !issuer && job.unasked)
+    throw new Failure('unavailable', 'The server asks for no login, and offers none');
   const metadata = found ?? (issuer ? undefined : defaultMetadata(server));
   if (typeof metadata?.token_endpoint !== 'string') {
     throw new Failure('unavailable', "The server's issuer publishes no usable metadata", { cause: issuer });
@@ -91,7 +95,9 @@ async function refresh(login: Login, job: Job, fetch: Fetch, keeper: Keeper): Pr
     return error;
   });
   const renewed = { ...login, tokens: tokens instanceof Refused ? undefined : tokens };
-  await (tokens instanceof Refused && tokens.error.endsWith('_client') ? keeper.remove(login) : keeper.save(renewed));
+  // Any other refusal leads to a login too, but may be a firewall's, so the stored tokens stay until it succeeds.
+  if (!(tokens instanceof Refused) || tokens.error === 'invalid_grant') await keeper.save(renewed);
+  else if (tokens.error === 'invalid_client') await keeper.remove(login);
   return renewed;
 }
 

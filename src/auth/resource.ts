@@ -3,9 +3,7 @@ import { Json } from '../json/json.js';
 import { Failure } from '../protocol/errors.js';
 import { type Exchange, type Route, routeOf } from '../protocol/exchange.js';
 import type { CallerOptions } from './caller-options.js';
-import { bearerChallenge } from './challenge.js';
-
-const WELL_KNOWN = '/.well-known/oauth-protected-resource';
+import { bearerChallenge, RESOURCE_METADATA, resourceMetadataUrl } from './challenge.js';
 
 /** Two spellings of one URL are equal in this form. */
 function canonical(name: string): string {
@@ -36,8 +34,8 @@ export class Resource {
   /** Answers a request for metadata, which needs no token. Says whether it was one. */
   describes(exchange: Exchange): boolean {
     const { issuer } = this.options;
-    if (exchange.method !== 'GET' || issuer === undefined || !exchange.url.startsWith(WELL_KNOWN)) return false;
-    const path = exchange.url.slice(WELL_KNOWN.length);
+    if (exchange.method !== 'GET' || issuer === undefined || !exchange.url.startsWith(RESOURCE_METADATA)) return false;
+    const path = exchange.url.slice(RESOURCE_METADATA.length);
     const prefix = this.base?.pathname ?? '/';
     const document = {
       resource: this.nameOf(routeOf(path.startsWith(prefix) ? path.slice(prefix.length - 1) : path)),
@@ -74,8 +72,7 @@ export class Resource {
     description?: string,
   ): Record<string, string> {
     const name = this.options.issuer && this.nameOf(route);
-    const url = name ? new URL(name) : undefined;
-    const metadata = url && `${url.origin}${WELL_KNOWN}${url.pathname.replace(/\/$/, '')}`;
+    const metadata = name && resourceMetadataUrl(new URL(name));
     const described = metadata && description;
     return bearerChallenge({
       error,

@@ -1,11 +1,12 @@
 /** Scopes for each method and tool. They are decided on the validated body, never on the headers that mirror it. */
 import type { Bytes } from '../json/bytes.js';
-import { locate, nameMatcher } from '../middleware/target.js';
+import { reported } from '../middleware/refusals.js';
+import { locate, nameMatcher, type Target } from '../middleware/target.js';
 import { parseFromClient, toClientMessage } from '../protocol/decode.js';
 import { Failure, UsageError } from '../protocol/errors.js';
 import { type Exchange, type Route, routeOf } from '../protocol/exchange.js';
 import type { Message, Notification, Request } from '../protocol/message.js';
-import { type Call, type Middleware, type Principal, type Service, wrap } from '../protocol/service.js';
+import { type Middleware, type Principal, wrap } from '../protocol/service.js';
 import type { ScopeRules } from './caller-options.js';
 import type { Resource } from './resource.js';
 
@@ -24,6 +25,24 @@ function rulesOf(rules: ScopeRules['tools'] = {}): Rule[] {
     matches: nameMatcher(name, false),
     scopes: checked(scopes),
   }));
+}
+
+type Refusal = (message: Request | Notification, principal: Principal, route: Route) => Failure | undefined;
+
+/** On HTTP+SSE an answer goes down the stream, so a 403 can only be given before the POST is accepted. */
+async function screen(exchange: Exchange, route: Route, limit: number, refusal: Refusal): Promise<boolean> {
+  const body = await new Promise<Bytes | Failure>((done) => exchange.read(limit, done));
+  if (body instanceof Failure) return false;
+  let message: Message;
+  try {
+    message = toClientMessage(parseFromClient(body));
+  } catch {
+    // A batch meets the middleware call by call, and the binding answers what is wrong with anything else.
+    return false;
+  }
+  const failure = message.kind === 'request' && refusal(message, exchange.principal, route);
+  if (failure) throw failure;
+  return false;
 }
 
 export class Scopes {
@@ -50,59 +69,37 @@ export class Scopes {
 
   readonly middleware: Middleware = (next, context) => {
     if (this.methods.length + this.tools.length === 0) return next;
+    const refusal: Refusal = ({ method, params }, principal, route) => {
+      const target = locate(next, method, params.get('name')?.string, route.server);
+      const needed = this.neededFor(target);
+      if (this.holds(principal, needed)) return undefined;
+      return reported(context, target, principal, this.resource.insufficient(route, [...new Set(needed)]));
+    };
     context.gates.push((exchange) => {
-      const route = routeOf(exchange.url);
-      return (
-        route?.endpoint === 'messages' &&
-        exchange.method === 'POST' &&
-        this.screen(next, exchange, route, context.maxMessage)
-      );
+      const route = exchange.method === 'POST' ? routeOf(exchange.url) : undefined;
+      return route?.endpoint === 'messages' && screen(exchange, route, context.maxMessage, refusal);
     });
-    const refusal = (message: Request | Notification, { principal, server }: Call): Failure | undefined =>
-      this.refusal(next, message, principal, { endpoint: 'mcp', server });
     return wrap(next, {
       request(request, call) {
-        const failure = refusal(request, call);
+        const failure = refusal(request, call.principal, { endpoint: 'mcp', server: call.server });
         return failure ? Promise.reject(failure) : next.request(request, call);
       },
       // A lax server runs a call that has no id.
       notify(notification, call) {
-        if (!refusal(notification, call)) next.notify(notification, call);
+        const failure = refusal(notification, call.principal, { endpoint: 'mcp', server: call.server });
+        if (!failure) next.notify(notification, call);
       },
     });
   };
 
-  /** On HTTP+SSE an answer goes down the stream, so a 403 can only be given before the POST is accepted. */
-  private async screen(next: Service, exchange: Exchange, route: Route, limit: number): Promise<boolean> {
-    const body = await new Promise<Bytes | Failure>((done) => exchange.read(limit, done));
-    let message: Message;
-    try {
-      if (body instanceof Failure) return false;
-      message = toClientMessage(parseFromClient(body));
-    } catch {
-      // A batch meets the middleware call by call, and the binding answers what is wrong with anything else.
-      return false;
-    }
-    const failure = message.kind === 'request' && this.refusal(next, message, exchange.principal, route);
-    if (failure) throw failure;
-    return false;
-  }
-
-  private refusal(
-    next: Service,
-    { method, params }: Request | Notification,
-    principal: Principal,
-    route: Route,
-  ): Failure | undefined {
+  private neededFor({ method, kind, name, server }: Target): string[] {
     const needed = [...this.required];
     for (const { matches, scopes } of this.methods) if (matches(method, undefined)) needed.push(...scopes);
-    if (method === 'tools/call' && this.tools.length > 0) {
-      const { name, server } = locate(next, method, params.get('name')?.string, route.server);
-      // A lax server might read a name out of anything, so what has none needs what any tool would.
-      for (const { matches, scopes } of this.tools)
-        if (name === undefined || matches(name, server)) needed.push(...scopes);
-    }
-    return this.holds(principal, needed) ? undefined : this.resource.insufficient(route, [...new Set(needed)]);
+    if (kind !== 'tool') return needed;
+    // A lax server might read a name out of anything, so what has none needs what any tool would.
+    for (const { matches, scopes } of this.tools)
+      if (name === undefined || matches(name, server)) needed.push(...scopes);
+    return needed;
   }
 
   private holds({ scopes }: Principal, needed: readonly string[]): boolean {

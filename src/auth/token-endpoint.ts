@@ -93,10 +93,12 @@ export async function requestTokens(
     prepareTokenRequest: () => formOf(fields),
     dpop: () => dpopKey && dpopSession(dpopKey),
   };
+  let status = 0;
   const fetchFn: Fetch = async (url, init) => {
     const response = await fetch(url, init);
-    if (!isPassing(response.status)) return response;
-    throw new Failure('unavailable', `The issuer answered HTTP ${response.status}`);
+    status = response.status;
+    if (!isPassing(status)) return response;
+    throw new Failure('unavailable', `The issuer answered HTTP ${status}`);
   };
   const asked = Date.now();
   const answer = await fetchToken(provider as OAuthClientProvider, metadata.issuer, {
@@ -106,6 +108,7 @@ export async function requestTokens(
   }).catch((error) => {
     if (error instanceof Failure) throw error;
     if (error instanceof OAuthError && error.code !== 'server_error') throw new Refused(error.code, error.message);
+    if (status === 400 || status === 401) throw new Refused(`HTTP ${status}`, undefined);
     // The SDK's other errors quote the answer, which may hold a token.
     return undefined;
   });

@@ -1,7 +1,8 @@
 import { Option } from 'commander';
 import { LOGINS, type OAuthOptions } from '../../auth/login-options.js';
+import { UsageError } from '../../protocol/errors.js';
 import { whole } from '../environment.js';
-import type { Feature } from '../plan.js';
+import { type Feature, isUrl } from '../plan.js';
 import { readOption } from '../read-option.js';
 
 interface Flags {
@@ -45,7 +46,10 @@ export const login: Feature<Flags> = {
       .option('--headers-file <file>', "'Name: value' lines, read again when they are refused")
       .option('--headers-command <command>', 'a shell command that prints the same');
   },
-  apply(flags, { target }) {
+  apply(flags, { target, words: [first] }) {
+    if (first !== undefined && !isUrl(first) && (flags.headersFile ?? flags.headersCommand)) {
+      throw new UsageError('Headers are for a URL; a command takes its credentials from the environment');
+    }
     const { login, oauthClientId: clientId } = flags;
     target.headersFile = flags.headersFile;
     target.headersCommand = flags.headersCommand;
