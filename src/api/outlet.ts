@@ -4,13 +4,15 @@ import { randomUUID } from 'node:crypto';
 import { Dispatcher } from '../inbound/dispatcher.js';
 import { silenceTimeout } from '../middleware/timeout.js';
 import { UsageError } from '../protocol/errors.js';
+import type { Exchange } from '../protocol/exchange.js';
 import type { Log } from '../protocol/log.js';
 import { type Context, type Middleware, pipe, type Source, type Trace } from '../protocol/service.js';
 import { byteCount, type Duration, milliseconds, type Size } from '../protocol/units.js';
+import { type Durability, durability, type TaskOptions } from './durability.js';
 import { stderrLog } from './stderr-log.js';
 
 /** The options of every outlet. */
-export interface OutletOptions {
+export interface OutletOptions extends TaskOptions {
   /** Wraps the source. The first sees a request first. */
   middleware?: readonly Middleware[] | undefined;
   /** Serves revision 2026-07-28 alone. */
@@ -48,6 +50,8 @@ export interface Outlet {
   readonly dispatcher: Dispatcher;
   /** Lets calls in flight finish, for the allowed time. */
   drain(): Promise<void>;
+  /** Names what serves the HTTP requests that other replicas forward. */
+  serveForwarded(handle: (exchange: Exchange) => void): void;
 }
 
 /** Starts nothing. Throws UsageError. */
@@ -67,7 +71,30 @@ export function openOutlet(source: Source, options: OutletOptions, local: boolea
     trace: options.trace,
     gates: [],
   };
-  const service = pipe(source, ...(options.middleware ?? []), ...timeout).open(context);
+  const durable = durability(options, context);
+  const service = pipe(source, ...durable.around(options.middleware ?? []), ...timeout).open(context);
   const dispatcher = new Dispatcher(service, context, maxTime);
-  return { dispatcher, drain: () => dispatcher.drain(drain) };
+  const forwarded = durable.replicas?.destinations;
+  if (forwarded) {
+    forwarded.call = (request, call) =>
+      new Promise((resolve, reject) => {
+        dispatcher.request(request, call, (response, failure) => (failure ? reject(failure) : resolve(response)));
+      });
+  }
+  return {
+    dispatcher,
+    drain: () => finishCalls(dispatcher, durable, drain),
+    serveForwarded(handle) {
+      if (forwarded) forwarded.http = handle;
+    },
+  };
+}
+
+/** Tasks and parked calls get the same time as open requests. What comes for them meanwhile is served too. */
+async function finishCalls(dispatcher: Dispatcher, durable: Durability, ms: number): Promise<void> {
+  const deadline = performance.now() + ms;
+  await dispatcher.drain(ms);
+  while (durable.busy() && performance.now() < deadline) await new Promise((wake) => setTimeout(wake, 20));
+  await durable.retire();
+  await dispatcher.drain(Math.max(0, deadline - performance.now()));
 }

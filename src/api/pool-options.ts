@@ -1,6 +1,7 @@
 import type { BridgeOptions, Isolation } from '../eras/bridge.js';
 import { UsageError } from '../protocol/errors.js';
 import { type Duration, milliseconds } from '../protocol/units.js';
+import { driveTasks, prefersTasks } from '../tasks/driver.js';
 
 export const ISOLATIONS: readonly Isolation[] = ['session', 'principal', 'shared'];
 
@@ -22,5 +23,6 @@ export function bridgeOptions({ isolate, maxChildren: size, childIdle }: PoolOpt
   if (size !== undefined && !(Number.isInteger(size) && size > 0)) {
     throw new UsageError('--max-children takes a whole number above zero');
   }
-  return { isolate, size, idle: childIdle === undefined ? undefined : milliseconds(childIdle, '--child-idle') };
+  const idle = childIdle === undefined ? undefined : milliseconds(childIdle, '--child-idle');
+  return { isolate, size, idle, modern: driveTasks, prefersModern: prefersTasks };
 }

@@ -4,9 +4,6 @@ import { mkdir, open, rename, rm } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, isAbsolute, join } from 'node:path';
 
-/** How the name of a file ends while it is being written. */
-export const UNFINISHED = '.tmp';
-
 /** `$XDG_STATE_HOME/mcp-ferry`, or a path under it. Nothing is created. */
 export function stateFolder(...under: readonly string[]): string {
   const { XDG_STATE_HOME = '', LOCALAPPDATA } = process.env;
@@ -23,7 +20,7 @@ export async function privateFolder(path: string): Promise<void> {
 /** Replaces a file in one step, once its content is on the disk. Creates its folder if need be. */
 export async function writePrivate(path: string, content: string | Uint8Array): Promise<void> {
   await privateFolder(dirname(path));
-  const unfinished = `${path}.${randomUUID()}${UNFINISHED}`;
+  const unfinished = `${path}.${randomUUID()}.tmp`;
   try {
     const file = await open(unfinished, 'wx', 0o600);
     try {

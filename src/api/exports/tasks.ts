@@ -1,1 +1,1 @@
-export {};
+export type { TaskOptions } from '../durability.js';
