@@ -29,7 +29,12 @@ export function replicaLost(): Failure {
 }
 
 /** Gives undefined if the replica never saw the request. Rejects with a Failure. */
-export function sendCall(tunnel: Tunnel, kind: CallHead['kind'], request: Request, call: Call): Promise<Response | undefined> {
+export function sendCall(
+  tunnel: Tunnel,
+  kind: CallHead['kind'],
+  request: Request,
+  call: Call,
+): Promise<Response | undefined> {
   const { principal, headers, server, cancel } = call;
   const answer = new Promise<Response | undefined>((resolve, reject) => {
     if (cancel.reason) throw cancel.reason;

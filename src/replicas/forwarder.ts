@@ -3,7 +3,7 @@ import type { Bytes } from '../json/bytes.js';
 import { Failure } from '../protocol/errors.js';
 import type { Exchange } from '../protocol/exchange.js';
 import type { Request, Response } from '../protocol/message.js';
-import type { Call, Context, Send } from '../protocol/service.js';
+import type { Call, Context } from '../protocol/service.js';
 import { RedisTasks } from '../stores/redis-tasks.js';
 import type { TaskStore } from '../stores/task-store.js';
 import { GET } from '../tasks/extension.js';

@@ -91,7 +91,9 @@ export class OutletReplicas {
     const key = nameKey(request.method) === 'taskId' ? 'taskId' : 'requestState';
     const owner = call.session ? undefined : ownerOf(request.params.get(key)?.string);
     if (!owner || owner === this.context.instance) return here(request, call);
-    return this.forwarder().then(async (forwarder) => (await forwarder.call(owner, request, call)) ?? here(request, call));
+    return this.forwarder().then(
+      async (forwarder) => (await forwarder.call(owner, request, call)) ?? here(request, call),
+    );
   }
 
   async retire(): Promise<void> {

@@ -14,15 +14,25 @@ const as = (who: keyof typeof TOKENS, { url }: Listening): TaskClient =>
 describe.each(['folder', 'redis'])('with a %s as the store', (kind) => {
   const files = folder();
   const ran = join(files.path, 'journal');
-  const tokens = join(files.path, 'tokens.json');
+  const tokens = join(files.path, 'tokens');
   let store: RedisServer | undefined;
   let ferry: Listening;
   let ann: TaskClient;
   const start = (args: string[] = [], server = fixture('scripted', 'legacy', '--journal', ran)): Promise<Listening> =>
-    serve(['--task-after', '100ms', '--store', store?.url ?? files.path, '--tokens-file', tokens, ...args, '--', ...server]);
+    serve([
+      '--task-after',
+      '100ms',
+      '--store',
+      store?.url ?? files.path,
+      '--tokens-file',
+      tokens,
+      ...args,
+      '--',
+      ...server,
+    ]);
 
   beforeAll(async () => {
-    writeFileSync(tokens, JSON.stringify(TOKENS));
+    writeFileSync(tokens, `ann ${TOKENS.ann}\nbob ${TOKENS.bob}\n`);
     if (kind === 'redis') store = await redis();
     ferry = await start();
     ann = as('ann', ferry);
@@ -49,7 +59,8 @@ describe.each(['folder', 'redis'])('with a %s as the store', (kind) => {
       post(ferry.url, 'tasks/get', { taskId: 'x' }, { headers }),
       post(ferry.url, 'subscriptions/listen', { notifications: { taskIds: ['x'] } }, { headers }),
     ];
-    for (const refusal of refusals) expect(await answer(refusal)).toMatchObject({ status: 400, error: { code: -32021 } });
+    for (const refusal of refusals)
+      expect(await answer(refusal)).toMatchObject({ status: 400, error: { code: -32021 } });
   });
 
   test("a task is its principal's alone, and cancelling it stops the call", async () => {
@@ -127,7 +138,10 @@ describe.each(['folder', 'redis'])('with a %s as the store', (kind) => {
     await leaving[Symbol.asyncDispose]();
     expect(await leaving.exited).toBe(0);
     expect(await ann.text(brief)).toBe('brief');
-    expect(await ann.get(endless)).toMatchObject({ status: 'failed', statusMessage: expect.stringContaining('shut down') });
+    expect(await ann.get(endless)).toMatchObject({
+      status: 'failed',
+      statusMessage: expect.stringContaining('shut down'),
+    });
   });
 
   test('a task that outlives its time is stopped, and then forgotten', async () => {
@@ -142,8 +156,11 @@ describe.each(['folder', 'redis'])('with a %s as the store', (kind) => {
     await using own = await start(['--isolate', 'shared', '--task-after', 'never'], fixture('jobs', 'modern'));
     const client = as('ann', own);
     const taskId = await client.start('slow_compute', { seconds: 0 });
-    for (const id of [taskId, '1']) expect((await as('bob', own).send('tasks/get', { taskId: id })).error?.code).toBe(-32602);
-    const stream = messages(await client.post('subscriptions/listen', { notifications: { taskIds: [taskId] }, _meta: DECLARED }));
+    for (const id of [taskId, '1'])
+      expect((await as('bob', own).send('tasks/get', { taskId: id })).error?.code).toBe(-32602);
+    const stream = messages(
+      await client.post('subscriptions/listen', { notifications: { taskIds: [taskId] }, _meta: DECLARED }),
+    );
     for await (const { params } of stream) if (params?.status === 'completed') break;
     expect(await client.get(taskId)).toMatchObject({ taskId, result: { content: [{ text: 'Computed' }] } });
   });
