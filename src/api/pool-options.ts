@@ -13,10 +13,12 @@ export interface PoolOptions {
   maxChildren?: number | undefined;
   /** A principal's instance is ended after this long with no work. Default: `30m`. */
   childIdle?: Duration | undefined;
+  /** Keeps one unused child warm for the next client. Default: true. */
+  spare?: boolean | undefined;
 }
 
 /** Throws UsageError. */
-export function bridgeOptions({ isolate, maxChildren: size, childIdle }: PoolOptions): BridgeOptions {
+export function bridgeOptions({ isolate, maxChildren: size, childIdle, spare }: PoolOptions): BridgeOptions {
   if (isolate !== undefined && !ISOLATIONS.includes(isolate)) {
     throw new UsageError(`--isolate must be one of ${ISOLATIONS.join(', ')}`);
   }
@@ -24,5 +26,5 @@ export function bridgeOptions({ isolate, maxChildren: size, childIdle }: PoolOpt
     throw new UsageError('--max-children takes a whole number above zero');
   }
   const idle = childIdle === undefined ? undefined : milliseconds(childIdle, '--child-idle');
-  return { isolate, size, idle, modern: driveTasks, prefersModern: prefersTasks };
+  return { isolate, size, idle, spare, modern: driveTasks, prefersModern: prefersTasks };
 }
