@@ -26,5 +26,6 @@ export function bridgeOptions({ isolate, maxChildren: size, childIdle, spare }: 
     throw new UsageError('--max-children takes a whole number above zero');
   }
   const idle = childIdle === undefined ? undefined : milliseconds(childIdle, '--child-idle');
-  return { isolate, size, idle, spare, modern: driveTasks, prefersModern: prefersTasks };
+  const pool = { isolate, size, idle, spare };
+  return { ...pool, modern: driveTasks, prefersModern: prefersTasks };
 }
