@@ -45,6 +45,11 @@ function settingsOf(options: ProbeOptions, cancel: Cancel): Settings {
   };
 }
 
+/** Throws UsageError. */
+export function checkProbeOptions(options: ProbeOptions): void {
+  settingsOf(options, new Cancel());
+}
+
 async function examine(target: ProbeTarget, settings: Settings): Promise<ProbeReport> {
   if ('url' in target) {
     // It starts nothing, and refuses wrong options.

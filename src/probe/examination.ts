@@ -12,7 +12,7 @@ import { LEGACY, MODERN } from '../protocol/versions.js';
 import { allPages } from '../wire/pages.js';
 import { looksSecret, toolMirrors } from '../wire/tool-mirrors.js';
 import { CLIENTS, type ClientKind, type Finding, type ProbeReport } from './report.js';
-import { RULES, type RuleId, ruleLink } from './rules.js';
+import { newFinding, type RuleId } from './rules.js';
 
 const MAX_EVIDENCE = 12;
 const MAX_LINE = 300;
@@ -56,18 +56,11 @@ export class Examination {
   }
 
   /** Records a finding, or adds evidence to it. */
-  found(
-    id: RuleId,
-    evidence: string,
-    version = this.claimed,
-    severity: Finding['severity'] = RULES[id].severity,
-  ): void {
+  found(id: RuleId, evidence: string, version = this.claimed, severity?: Finding['severity']): void {
     const { findings } = this.report;
-    let finding = findings.find((known) => known.id === id && known.severity === severity);
-    if (!finding) {
-      finding = { id, severity, title: RULES[id].title, evidence: [], rule: ruleLink(id, version), fix: RULES[id].fix };
-      findings.push(finding);
-    }
+    const fresh = newFinding(id, version, severity);
+    const finding = findings.find((known) => known.id === id && known.severity === fresh.severity) ?? fresh;
+    if (finding === fresh) findings.push(fresh);
     const line = finding.evidence.length < MAX_EVIDENCE ? shorten(evidence) : 'and more';
     if (!finding.evidence.includes(line)) finding.evidence.push(line);
   }

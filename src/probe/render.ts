@@ -82,7 +82,7 @@ function findingLines({ id, severity, title, evidence, fix, rule }: Finding, pai
     `${label} ${paint('bold', `${name && `${name}: `}${title}`)} ${paint('dim', `(${id})`)}`,
     ...evidence.map((line) => indent + printable(line)),
     `${indent}${paint('dim', 'Fix:')}  ${printable(fix)}`,
-    `${indent}${paint('dim', 'Rule:')} ${printable(rule)}`,
+    ...(rule ? [`${indent}${paint('dim', 'Rule:')} ${rule}`] : []),
   ];
 }
 

@@ -13,8 +13,8 @@ export interface Finding {
   title: string;
   /** What was seen. It may quote the server, control characters and all. */
   evidence: string[];
-  /** The rule's place in the specification. */
-  rule: string;
+  /** The rule's place in the specification. Only a broken config entry has none. */
+  rule: string | undefined;
   fix: string;
 }
 

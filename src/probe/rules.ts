@@ -15,7 +15,12 @@ interface Rule extends Pick<Finding, 'severity' | 'title' | 'fix'> {
   readonly since?: string;
 }
 
-export const RULES = {
+const RULES = {
+  'bad-entry': {
+    severity: 'fault',
+    title: 'Its entry in the config file cannot be used',
+    fix: 'Correct the entry, or set what it refers to.',
+  },
   'no-start': {
     severity: 'fault',
     title: 'The command does not start',
@@ -189,9 +194,15 @@ export const RULES = {
 export type RuleId = keyof typeof RULES;
 
 /** The rule's link in `version`, or in the nearest revision that has it. */
-export function ruleLink(id: RuleId, version: string): string {
-  const { modern, legacy, since = '' }: Rule = RULES[id];
+function ruleLink({ modern, legacy, since = '' }: Rule, version: string): string | undefined {
+  if (!modern && !legacy) return undefined;
   if (modern && (version === MODERN || !legacy)) return `${SITE}/${MODERN}/${modern}`;
   const newest = version === MODERN ? LATEST_LEGACY : version;
   return `${SITE}/${newest < since ? since : newest}/${legacy}`;
+}
+
+/** A finding with no evidence yet. */
+export function newFinding(id: RuleId, version = MODERN, severity: Finding['severity'] = RULES[id].severity): Finding {
+  const rule: Rule = RULES[id];
+  return { id, severity, title: rule.title, evidence: [], rule: ruleLink(rule, version), fix: rule.fix };
 }

@@ -1,11 +1,16 @@
 import { type ProbeOptions, type ProbeTarget, probe } from '../../api/probe.js';
-import { painter, renderReport } from '../../probe/render.js';
+import { painter, renderReport, renderTable } from '../../probe/render.js';
+import { UsageError } from '../../protocol/errors.js';
 import { byLevel } from '../../protocol/log.js';
+import type { ConfigReport } from '../../api/probe-config.js';
+import type { ProbeReport } from '../../probe/report.js';
+import { defaultsOf, sandboxOf } from '../features/config.js';
+import type { ConfigFlags } from '../load-config.js';
 import { isUrl, type Plan, sourceOf } from '../plan.js';
 import { stopSignal } from '../signals.js';
 import { hasColour, print, printableLines, StatusLine } from './terminal.js';
 
-export interface ProbeFlags extends Pick<ProbeOptions, 'timeout' | 'quietStream'> {
+export interface ProbeFlags extends ConfigFlags, Pick<ProbeOptions, 'timeout' | 'quietStream'> {
   json?: boolean;
 }
 
@@ -16,14 +21,29 @@ async function targetOf(plan: Plan): Promise<ProbeTarget> {
   return isUrl(first) ? { ...plan.target, url: first } : { ...plan.target, command: first, args };
 }
 
+async function examine(plan: Plan, flags: ProbeFlags, options: ProbeOptions): Promise<ProbeReport | ConfigReport> {
+  if (flags.config === undefined) return probe(await targetOf(plan), options);
+  if (plan.words.length > 0) throw new UsageError('Name one target: --config FILE, a URL, or -- and a command');
+  const [{ probeConfig }, { loadAsking }] = await Promise.all([import('../../api/probe-config.js'), import('../load-config.js')]);
+  const { inputs } = await loadAsking(flags);
+  const defaults = { ...defaultsOf(plan.target), sandbox: sandboxOf(flags) };
+  const report = await probeConfig(flags.config, { ...options, defaults, inputs, prefer: flags.prefer });
+  for (const warning of report.warnings) plan.outlet.log.warn(warning);
+  return report;
+}
+
 export async function runProbe(plan: Plan, flags: ProbeFlags): Promise<void> {
   const status = new StatusLine();
-  const { timeout, quietStream } = flags;
-  // What the server says on stderr is in the report where it matters.
-  const options = { timeout, quietStream, signal: stopSignal(), log: byLevel(() => plan.outlet.log.debug) };
-  const onStep = (step: string): void => status.show(`Probing: ${step}`);
-  const report = await probe(await targetOf(plan), { ...options, onStep }).finally(() => status.clear());
+  const report = await examine(plan, flags, {
+    timeout: flags.timeout,
+    quietStream: flags.quietStream,
+    signal: stopSignal(),
+    // What the server says on stderr is in the report where it matters.
+    log: byLevel(() => plan.outlet.log.debug),
+    onStep: (step) => status.show(`Probing: ${step}`),
+  }).finally(() => status.clear());
   const paint = painter(hasColour(process.stdout));
-  await print(flags.json ? `${printableLines(JSON.stringify(report, null, 2))}\n` : renderReport(report, paint));
+  if (flags.json) await print(`${printableLines(JSON.stringify(report, null, 2))}\n`);
+  else await print('servers' in report ? renderTable(report.servers, paint) : renderReport(report, paint));
   if (!report.ok) process.exitCode = 1;
 }
