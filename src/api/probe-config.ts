@@ -36,11 +36,17 @@ function badEntry(name: string, reason: string): ProbeReport {
 async function probeLeaf(leaf: Leaf, { defaults = {}, ...options }: ProbeConfigOptions): Promise<ProbeReport> {
   if (leaf.kind === 'url') {
     const { url, headers, headersHelper: headersCommand } = leaf;
-    return probe({ ...defaults, ...leaf.options, url, headers, headersCommand, oauth: oauthOf(leaf, defaults) }, options);
+    return probe(
+      { ...defaults, ...leaf.options, url, headers, headersCommand, oauth: oauthOf(leaf, defaults) },
+      options,
+    );
   }
   const { env, cwd = defaults.cwd, sandbox = defaults.sandbox } = leaf;
   if (leaf.callerEnv?.length) {
-    return { ...emptyReport(leaf.command), notes: ['Not checked: it is started with variables that each caller brings'] };
+    return {
+      ...emptyReport(leaf.command),
+      notes: ['Not checked: it is started with variables that each caller brings'],
+    };
   }
   const [command, ...args] = commandLine({ ...leaf, cwd, sandbox });
   return { ...(await probe({ command, args, cwd, env, inheritEnv: false }, options)), target: leaf.command };
@@ -60,7 +66,10 @@ export async function probeConfig(file: string, options: ProbeConfigOptions = {}
     for (const [index, [name, leaf]] of queue) {
       const onStep = (step: string): void => options.onStep?.(`${name}: ${step}`);
       try {
-        servers[index] = { name, ...(typeof leaf === 'string' ? badEntry(name, leaf) : await probeLeaf(leaf, { ...options, onStep })) };
+        servers[index] = {
+          name,
+          ...(typeof leaf === 'string' ? badEntry(name, leaf) : await probeLeaf(leaf, { ...options, onStep })),
+        };
       } catch (error) {
         if (!(error instanceof UsageError)) throw error;
         servers[index] = { name, ...badEntry(name, error.message) };

@@ -1,16 +1,10 @@
 import type { Command } from 'commander';
 import type { ProbeFlags } from './diagnosis/run-probe.js';
-import { config } from './features/config.js';
+import { configOptions } from './features/config.js';
 import { login } from './features/login.js';
 import { logs } from './features/logs.js';
 import { target } from './features/target.js';
-import { type Feature, withPlan } from './plan.js';
-
-/** A file's entries are probed one by one, so it is not opened as one source. */
-const entries: Feature<ProbeFlags> = {
-  options: config.options,
-  apply: (flags, plan) => (flags.config === undefined ? config.apply(flags, plan) : undefined),
-};
+import { withPlan } from './plan.js';
 
 export function addProbe(program: Command): void {
   const command = program
@@ -19,7 +13,7 @@ export function addProbe(program: Command): void {
     .option('--json', 'print the report as JSON')
     .option('--timeout <duration>', 'the longest wait for one answer (default: 60s)')
     .option('--quiet-stream <duration>', 'hold a stream open for this long, to see whether it survives');
-  withPlan<ProbeFlags>(command, [logs, target, login, entries], async (plan, flags) => {
+  withPlan<ProbeFlags>(command, [logs, target, login, configOptions], async (plan, flags) => {
     await (await import('./diagnosis/run-probe.js')).runProbe(plan, flags);
   });
 }

@@ -21,7 +21,12 @@ test('each entry of a config file has a row, and a broken one does not stop the 
   };
   writeFileSync(file, JSON.stringify({ mcpServers }));
   const { status, stdout } = await run(['probe', '--config', file], { REMOTE_KEY: 'right' });
-  expect(stdout.split('\n').slice(0, 6).map((row) => row.replace(/\d+ ms/, 'ms').split(/ {2,}/))).toEqual([
+  expect(
+    stdout
+      .split('\n')
+      .slice(0, 6)
+      .map((row) => row.replace(/\d+ ms/, 'ms').split(/ {2,}/)),
+  ).toEqual([
     ['Server', 'Transport', 'Revisions', 'Tools', 'Start-up', 'Result'],
     ['good', 'stdio', '2024-11-05 to 2025-11-25', '1', 'ms', 'no faults'],
     ['noisy', 'stdio', '2026-07-28', '1', 'ms', '1 fault'],
@@ -42,6 +47,9 @@ test("a route's upstreams are probed one by one, and an entry's wrapper is used"
   const to = { eu: commandOf(fixture('flawed', 'modern')), us: wrapped };
   writeFileSync(file, JSON.stringify({ mcpServers: { db: { route: { param: 'Region', to } } } }));
   const { ok, servers } = await probeConfig(file);
-  expect(servers.map((server) => [server.name, ...found(server)])).toEqual([['db/eu'], ['db/us', 'fault stray-stdout']]);
+  expect(servers.map((server) => [server.name, ...found(server)])).toEqual([
+    ['db/eu'],
+    ['db/us', 'fault stray-stdout'],
+  ]);
   expect(ok).toBe(false);
 });

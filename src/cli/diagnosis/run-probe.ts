@@ -1,9 +1,9 @@
 import { type ProbeOptions, type ProbeTarget, probe } from '../../api/probe.js';
+import type { ConfigReport } from '../../api/probe-config.js';
 import { painter, renderReport, renderTable } from '../../probe/render.js';
+import type { ProbeReport } from '../../probe/report.js';
 import { UsageError } from '../../protocol/errors.js';
 import { byLevel } from '../../protocol/log.js';
-import type { ConfigReport } from '../../api/probe-config.js';
-import type { ProbeReport } from '../../probe/report.js';
 import { defaultsOf, sandboxOf } from '../features/config.js';
 import type { ConfigFlags } from '../load-config.js';
 import { isUrl, type Plan, sourceOf } from '../plan.js';
@@ -24,7 +24,10 @@ async function targetOf(plan: Plan): Promise<ProbeTarget> {
 async function examine(plan: Plan, flags: ProbeFlags, options: ProbeOptions): Promise<ProbeReport | ConfigReport> {
   if (flags.config === undefined) return probe(await targetOf(plan), options);
   if (plan.words.length > 0) throw new UsageError('Name one target: --config FILE, a URL, or -- and a command');
-  const [{ probeConfig }, { loadAsking }] = await Promise.all([import('../../api/probe-config.js'), import('../load-config.js')]);
+  const [{ probeConfig }, { loadAsking }] = await Promise.all([
+    import('../../api/probe-config.js'),
+    import('../load-config.js'),
+  ]);
   const { inputs } = await loadAsking(flags);
   const defaults = { ...defaultsOf(plan.target), sandbox: sandboxOf(flags) };
   const report = await probeConfig(flags.config, { ...options, defaults, inputs, prefer: flags.prefer });
