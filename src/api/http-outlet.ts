@@ -64,5 +64,7 @@ export function openHttpOutlet(source: Source, options: HttpOptions, route?: End
   // Middleware is opened from the inside out.
   gates.push(...outlet.dispatcher.context.gates.toReversed());
   const principal = options.allowAnonymous ? ANONYMOUS : LOCAL;
-  return { ...outlet, endpoint: new Endpoint(outlet.dispatcher, settings), principal };
+  const endpoint = new Endpoint(outlet.dispatcher, settings);
+  outlet.serveForwarded((exchange) => endpoint.handle(exchange));
+  return { ...outlet, endpoint, principal };
 }
