@@ -31,7 +31,8 @@ export interface ToolProgress {
   message?: string | undefined;
 }
 
-export interface CallToolOptions extends Omit<OutletOptions, 'modernOnly' | 'drain'> {
+export interface CallToolOptions
+  extends Pick<OutletOptions, 'middleware' | 'maxMessage' | 'timeout' | 'maxTime' | 'log' | 'trace'> {
   onProgress?: ((progress: ToolProgress) => void) | undefined;
   /** Answers a form elicitation. Without it, the server is told that there is no one to ask. */
   onForm?: ((message: string, schema: unknown, signal: AbortSignal) => Promise<FormAnswer>) | undefined;
