@@ -133,7 +133,7 @@ export class Registry implements Keeper {
       else await task.end(new Failure('cancelled', 'The client cancelled the task', { mayHaveRun: true }));
       return ACKNOWLEDGMENT;
     }
-    const stored = TASK_ID.test(id) ? await this.store.get(id) : undefined;
+    const stored = await this.lookUp(id);
     if (stored?.holder !== holder) return this.context.local ? this.relay(request, call) : unknownTask();
     if (stored.upstream) return this.relayBound(request, call, stored);
     const record = await this.buryIfLost(stored);
@@ -182,6 +182,15 @@ export class Registry implements Keeper {
   private holderOf(id: string, { principal, server }: Call): string {
     const env = Object.entries(principal.env ?? {}).sort();
     return hash('sha256', JSON.stringify([id, this.context.local, principal.id, env, server]), 'base64url');
+  }
+
+  private async lookUp(id: string): Promise<TaskRecord | undefined> {
+    if (!TASK_ID.test(id)) return undefined;
+    return this.store.get(id).catch((error) => {
+      // The tasks of a local outlet's server do not need our store.
+      if (!this.context.local || id.startsWith(this.context.instance)) throw error;
+      return undefined;
+    });
   }
 
   /** The one client of a local outlet knows its server's tasks by their own ids. */
