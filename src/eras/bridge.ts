@@ -5,6 +5,7 @@ import { Code, describe } from '../protocol/errors.js';
 import type { Connector } from '../protocol/link.js';
 import { errorResponse, type Notification, type Request, type Response } from '../protocol/message.js';
 import { CLIENT_INFO, metaOf } from '../protocol/meta.js';
+import { LISTEN } from '../protocol/methods.js';
 import {
   type Call,
   type Context,
@@ -21,6 +22,7 @@ import { Greeter } from './greeter.js';
 import { ModernUpstream, type Shared } from './modern-upstream.js';
 import { Opener } from './opener.js';
 import { environmentKey, Pool } from './pool.js';
+import { listenAcrossEras } from './relisten.js';
 import { SessionUpstream } from './session-upstream.js';
 
 export type Isolation = 'session' | 'principal' | 'shared';
@@ -31,6 +33,8 @@ export interface BridgeOptions {
   readonly allowClientRoots?: boolean | undefined;
   /** The most links at once. */
   readonly size?: number | undefined;
+  /** Whether an unused child is kept warm for the next client. Default: true. */
+  readonly spare?: boolean | undefined;
   /** Milliseconds after which a principal's idle link is ended. */
   readonly idle?: number | undefined;
   /** Wraps every modern request to the server: modern clients' own, and legacy clients' after translation. */
@@ -80,11 +84,14 @@ export class Bridge implements Service {
     const { isolate } = options;
     const prefersModern = context.local ? options.prefersModern : undefined;
     const isChild = kind === 'process';
-    const pool = new Pool(connector, options.size ?? SIZES[kind], isChild && !context.local && isolate !== 'shared');
+    const keepsSpare = isChild && !context.local && isolate !== 'shared' && options.spare !== false;
+    const pool = new Pool(connector, options.size ?? SIZES[kind], keepsSpare);
     this.shared = { kind, context, pool, opener: new Opener(connector, pool, context) };
     this.hidesRoots = isChild && !context.local && !options.allowClientRoots;
+    const send = this.modernRequest.bind(this);
     const modern = wrap(this, {
-      request: (request, call) => this.modernRequest(request, call),
+      request: (request, call) =>
+        request.method === LISTEN ? listenAcrossEras(request, call, this.shared.opener, send) : send(request, call),
       notify: (notification, call) => {
         for (const upstream of this.upstreams.get(this.audienceOf(call.principal))?.values() ?? [])
           upstream.slot.notify(notification);

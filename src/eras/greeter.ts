@@ -4,7 +4,7 @@ import { Code } from '../protocol/errors.js';
 import type { Link } from '../protocol/link.js';
 import { errorCode, type Request, type Response } from '../protocol/message.js';
 import { ownCall, type Service, type Session } from '../protocol/service.js';
-import { LEGACY } from '../protocol/versions.js';
+import { LEGACY, MODERN } from '../protocol/versions.js';
 import { offeredVersions } from './detect.js';
 import { LegacyOverModern } from './legacy-over-modern.js';
 import type { Shared } from './modern-upstream.js';
@@ -27,6 +27,8 @@ function refusesAll(response: Response): boolean {
 /** Opens a legacy session's link: in its own era if the server speaks that, since translation loses a little. */
 export class Greeter {
   private modernOnly = false;
+  /** The first session on a modern child, which shows whether it speaks the legacy era too. */
+  private trial: Promise<unknown> | undefined = undefined;
 
   constructor(
     private readonly shared: Shared,
@@ -36,6 +38,15 @@ export class Greeter {
 
   /** A session that is translated shares its principal's link, and so takes no place in the pool. */
   async greet(session: Session, initialize: Request, tenant: Tenant): Promise<Greeted> {
+    const { kind, opener } = this.shared;
+    // Sessions that come together must not each start a child, only to be refused.
+    if (this.trial) await this.trial;
+    const greeted = this.open(session, initialize, tenant);
+    if (kind === 'process' && opener.era === 'modern') this.trial ??= greeted.catch(() => {}).then(() => {});
+    return greeted;
+  }
+
+  private async open(session: Session, initialize: Request, tenant: Tenant): Promise<Greeted> {
     const { kind, pool, opener } = this.shared;
     const { principal } = session;
     const { translates, prefersModern } = this.options;
@@ -56,7 +67,8 @@ export class Greeter {
       this.send(pool.take('legacy', principal), session, initialize, cancel),
     );
     const [link, response] = greeted;
-    if (response.result && !link.stateless) {
+    // Some modern servers answer `initialize`, with their own revision, which no legacy client takes.
+    if (response.result && !link.stateless && response.result.get('protocolVersion')?.string !== MODERN) {
       pool.replenish(principal);
       return greeted;
     }

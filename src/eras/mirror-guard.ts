@@ -1,8 +1,9 @@
 import { Json } from '../json/json.js';
 import { Code } from '../protocol/errors.js';
+import type { Link } from '../protocol/link.js';
 import type { Log } from '../protocol/log.js';
 import { errorCode, errorResponse, type Request, type Response, withResult } from '../protocol/message.js';
-import type { Call, Send } from '../protocol/service.js';
+import type { Call } from '../protocol/service.js';
 import { paramHeaders, paramMismatch } from '../wire/mirrored.js';
 import { mirrorsOf, type ToolCatalog } from '../wire/tool-catalog.js';
 import type { Mirror } from '../wire/tool-mirrors.js';
@@ -13,16 +14,17 @@ export class MirrorGuard {
 
   constructor(
     private readonly catalog: ToolCatalog,
-    private readonly send: Send,
     private readonly log: Log,
   ) {}
 
-  /** Sends a `tools/call`. `builds` is true if the server is on HTTP. */
-  call(request: Request, call: Call, builds: boolean): Promise<Response> {
+  /** Sends a `tools/call`. */
+  call(link: Link, request: Request, call: Call): Promise<Response> {
+    const builds = link.mirrorsHeaders;
+    if (!builds && !call.headers) return link.request(request, call);
     const name = request.params.get('name')?.string ?? '';
     const mirrors = this.catalog.peek(name);
     const plain = mirrors && !builds && !this.mismatch(mirrors, request, call);
-    return plain ? this.send(request, call) : this.checked(name, mirrors, request, call, builds);
+    return plain ? link.request(request, call) : this.checked(link, name, mirrors, request, call);
   }
 
   /** A client on HTTP must not be offered a tool whose annotations break the rules. */
@@ -46,11 +48,11 @@ export class MirrorGuard {
   }
 
   private async checked(
+    link: Link,
     name: string,
     known: readonly Mirror[] | undefined,
     request: Request,
     call: Call,
-    builds: boolean,
   ): Promise<Response> {
     // The client may know a newer schema than we do.
     let mirrors =
@@ -58,8 +60,8 @@ export class MirrorGuard {
     for (let first = true; ; first = false) {
       const problem = this.mismatch(mirrors, request, call);
       if (problem) return errorResponse(Code.headerMismatch, `Header mismatch: ${problem}`);
-      if (!builds) return this.send(request, call);
-      const response = await this.send(request, {
+      if (!link.mirrorsHeaders) return link.request(request, call);
+      const response = await link.request(request, {
         ...call,
         headers: paramHeaders(mirrors, request.params, call.headers),
       });

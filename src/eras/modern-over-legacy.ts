@@ -108,7 +108,11 @@ export class ModernOverLegacy implements Link, FlightOwner {
   refuseAsk(ask: Request): Response | undefined {
     if (ask.method === 'ping') return resultResponse(Json.EMPTY);
     const missing = undeclared(ask, this.handshake.declared);
-    return missing ? errorResponse(Code.methodNotFound, `The client has not declared ${missing}`) : undefined;
+    if (missing === undefined) return undefined;
+    // If the server fails the call with this error, the client is told what it lacks.
+    const requiredCapabilities = missing.split('.').reduceRight((inner, name) => ({ [name]: inner }), {});
+    const data = ASKS.has(ask.method) ? { requiredCapabilities } : undefined;
+    return errorResponse(Code.methodNotFound, `The client has not declared ${missing}`, data);
   }
 
   answerTo(ask: Request, answer: Json): Response {
@@ -175,7 +179,9 @@ export class ModernOverLegacy implements Link, FlightOwner {
     const legacy = withParams(request, withoutMeta(request.params.with('inputResponses', undefined), MODERN_KEYS));
     const send = (): void => {
       flight.cancel.off(flight.fail);
-      this.link.request(legacy, ownCall(call.principal, flight.cancel, flight)).then(flight.finish, flight.fail);
+      // A server in this process may read the headers. No legacy link sends them on.
+      const own = { ...ownCall(call.principal, flight.cancel, flight), headers: call.headers };
+      this.link.request(legacy, own).then(flight.finish, flight.fail);
     };
     if (this.attribution && MAY_ASK.includes(request.method)) {
       flight.cancel.on(flight.fail);

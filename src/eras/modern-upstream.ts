@@ -1,9 +1,8 @@
 import { Json } from '../json/json.js';
 import { Cancel } from '../protocol/cancel.js';
-import { Code } from '../protocol/errors.js';
 import { FERRY } from '../protocol/identity.js';
 import type { Connector, Link } from '../protocol/link.js';
-import { errorCode, type Notification, newRequest, type Request, type Response } from '../protocol/message.js';
+import { type Notification, newRequest, type Request, type Response } from '../protocol/message.js';
 import { LOG_LEVEL, metaOf, modernMeta, wantsLog } from '../protocol/meta.js';
 import { LISTEN, LOG } from '../protocol/methods.js';
 import { type Call, type Context, ownCall, type Peer, type Principal } from '../protocol/service.js';
@@ -58,7 +57,7 @@ export class ModernUpstream {
     this.meta = modernMeta(audience.declared, audience.clientInfo ?? FERRY);
     this.operator = operatorPeer(log);
     this.catalog = new ToolCatalog((params, cancel) => this.listTools(params, cancel));
-    this.guard = new MirrorGuard(this.catalog, (request, call) => this.send(request, call), log);
+    this.guard = new MirrorGuard(this.catalog, log);
     this.subscriptions = new Subscriptions(this.meta, {
       principal: () => audience.principal,
       onChange: ({ method }) => method === 'notifications/tools/list_changed' && this.catalog.invalidate(),
@@ -68,6 +67,9 @@ export class ModernUpstream {
       pool: shared.pool,
       log,
       open: () => this.open(),
+      // For each try, since the server may have been upgraded between two.
+      send: (link, request, call) =>
+        request.method === 'tools/call' ? this.guard.call(link, request, call) : link.request(request, call),
       listening: () => this.subscriptions.listeners > 0,
     });
   }
@@ -77,10 +79,10 @@ export class ModernUpstream {
     const { link } = slot;
     this.audience.principal = call.principal;
     if (this.shared.context.local) this.onlyClient = call.peer;
-    if (link && subscriptions.interrupted.size === 0) return this.route(request, call, link);
+    if (link && subscriptions.interrupted.size === 0) return this.route(request, call);
     // The changes that this call makes must be heard.
     const ready = link ? subscriptions.mend().then(() => slot.acquire()) : slot.acquire();
-    return call.cancel.race(ready).then((opened) => this.route(request, call, opened));
+    return call.cancel.race(ready).then(() => this.route(request, call));
   }
 
   close(): void {
@@ -88,27 +90,15 @@ export class ModernUpstream {
     this.slot.close();
   }
 
-  private route(request: Request, call: Call, { mirrorsHeaders = false }: Link): Promise<Response> {
+  private route(request: Request, call: Call): Promise<Response> {
     const { method, params } = request;
-    if (method === 'tools/call') {
-      const guarded = call.headers || mirrorsHeaders;
-      const answer = guarded ? this.guard.call(request, call, mirrorsHeaders) : this.send(request, call);
-      if (mirrorsHeaders || this.shared.kind !== 'remote') return answer;
-      // The server may have been upgraded under this very call, and then wants headers that were not built.
-      return answer.then((response) =>
-        this.slot.link?.mirrorsHeaders && errorCode(response) === Code.headerMismatch
-          ? this.guard.call(request, call, true)
-          : response,
-      );
-    }
     // What an extension adds to a filter is not ours to merge with other listeners'.
     if (method === LISTEN && (params.get('notifications')?.without(FILTER_KEYS).members.length ?? 0) === 0) {
       return this.subscriptions.listen(request, call, () => this.slot.acquire());
     }
     const answer = this.lists.note(request, this.send(request, call));
-    return mirrorsHeaders && method === 'tools/list'
-      ? answer.then((list) => this.guard.withoutInvalidTools(list))
-      : answer;
+    if (method !== 'tools/list') return answer;
+    return answer.then((list) => (this.slot.link?.mirrorsHeaders ? this.guard.withoutInvalidTools(list) : list));
   }
 
   private send(request: Request, call: Call): Promise<Response> {

@@ -1,5 +1,5 @@
 import { Json } from '../json/json.js';
-import type { Cancel } from '../protocol/cancel.js';
+import { Cancel } from '../protocol/cancel.js';
 import { Failure } from '../protocol/errors.js';
 import type { Connector, Link } from '../protocol/link.js';
 import { newNotification } from '../protocol/message.js';
@@ -19,6 +19,9 @@ export class Opener {
   era: Era | undefined = undefined;
   /** What a modern server last said of itself. */
   discovered: Json | undefined = undefined;
+  /** Fires when the server turns out to speak the other era, and is then replaced. */
+  changed = new Cancel();
+  private lastEra: Era | undefined = undefined;
   private readonly detecting = new Map<string, Promise<Era>>();
   /** The link that showed the server to be modern, and whom it could serve. No client has used it. */
   private probed: { link: Link; key: string } | undefined = undefined;
@@ -72,6 +75,15 @@ export class Opener {
     });
   }
 
+  private found(era: Era): void {
+    const { changed, lastEra = era } = this;
+    this.era = era;
+    this.lastEra = era;
+    if (era === lastEra) return;
+    this.changed = new Cancel();
+    changed.fire('The server has changed era');
+  }
+
   private keep(link: Link, key: string): void {
     if (this.probed) this.pool.discard(this.probed.link);
     this.probed = { link, key };
@@ -96,7 +108,7 @@ export class Opener {
     const link = pool.take('modern', principal);
     try {
       const { discovered, spent } = await probe(link, ownCall(principal, cancel), isChild && this.era !== 'modern');
-      this.era = discovered ? 'modern' : 'legacy';
+      this.found(discovered ? 'modern' : 'legacy');
       this.discovered = discovered;
       if (discovered && !spent) return link;
       this.spareProbed = isChild && !spent && !principal.env;
@@ -109,7 +121,7 @@ export class Opener {
       if (!died || pool.closed) throw error;
       // Some legacy servers exit at any first message but `initialize`.
       pool.discard(await this.handshake(principal, Json.EMPTY, undefined, cancel));
-      this.era = 'legacy';
+      this.found('legacy');
       return undefined;
     }
   }

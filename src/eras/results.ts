@@ -26,11 +26,15 @@ function withCode(response: Response, code: number): Response {
   return { ...response, error: response.error?.with('code', code) };
 }
 
-/** Whether a legacy server's own code has a meaning in the modern era. A client may send a call again on one. */
-function collides(response: Response): boolean {
+/** A legacy server's error code, if it is another in the modern era. */
+function modernCode(response: Response): number | undefined {
   const code = errorCode(response);
-  if (code === Code.missingCapability) return !response.error?.get('data')?.get('requiredCapabilities');
-  return code === Code.headerMismatch || code === Code.unsupportedVersion;
+  const lacks = response.error?.get('data')?.get('requiredCapabilities') !== undefined;
+  if (lacks && (code === Code.methodNotFound || code === Code.missingCapability)) return Code.missingCapability;
+  if (code === Code.resourceNotFound) return Code.invalidParams;
+  // These were a server's own to use. Now they have meanings, and a client may send a call again on one.
+  const taken = code === Code.headerMismatch || code === Code.missingCapability || code === Code.unsupportedVersion;
+  return taken ? Code.internal : undefined;
 }
 
 function urlElicitations(request: Request, response: Response): Response {
@@ -56,10 +60,9 @@ export function modernizer(serverInfo: Json | undefined): (request: Request, res
   return (request, response) => {
     const { result } = response;
     if (!result) {
-      const code = errorCode(response);
-      if (code === Code.urlElicitationRequired) return urlElicitations(request, response);
-      if (collides(response)) return withCode(response, Code.internal);
-      return code === Code.resourceNotFound ? withCode(response, Code.invalidParams) : response;
+      if (errorCode(response) === Code.urlElicitationRequired) return urlElicitations(request, response);
+      const code = modernCode(response);
+      return code === undefined ? response : withCode(response, code);
     }
     const members = [...result.members];
     for (const member of CACHEABLE.includes(request.method) ? [...added, ...UNCACHED] : added) {

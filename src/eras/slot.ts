@@ -12,6 +12,8 @@ export interface SlotOptions {
   readonly log: Log;
   /** Gives a link that is ready for calls, with subscriptions restored. It takes the tenant's place in the pool. */
   readonly open: (tenant: Tenant) => Promise<Link>;
+  /** Sends one try of a request. Default: the link's own `request`. */
+  readonly send?: (link: Link, request: Request, call: Call) => Promise<Response>;
   /** Whether a client waits for notifications, so that the link must stay. */
   readonly listening: () => boolean;
 }
@@ -78,7 +80,8 @@ export class Slot implements Tenant {
 
   private send(link: Link, request: Request, call: Call, again: boolean): Promise<Response> {
     this.busy++;
-    return link.request(request, call).then(this.answered, (error) => {
+    const { send } = this.options;
+    return (send ? send(link, request, call) : link.request(request, call)).then(this.answered, (error) => {
       this.done();
       const lost = error instanceof Failure && error.kind === 'unavailable' && !call.cancel.reason;
       const safe = lost && (!error.mayHaveRun || READ_ONLY.includes(request.method));

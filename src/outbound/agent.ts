@@ -1,5 +1,6 @@
 /** How connections to one URL are made: directly, through a proxy or over a Unix socket, with or without TLS. */
 import http from 'node:http';
+import type { ConnectionOptions } from 'node:tls';
 import { isLoopback } from '../wire/loopback.js';
 
 /** PEM text, as `node:tls` takes it. */
@@ -27,11 +28,20 @@ export async function dialerFor(url: URL, tls: ClientTls = {}, socketPath?: stri
     const agent = proxy ? new (await import('http-proxy-agent')).HttpProxyAgent(proxy, POOL) : new http.Agent(POOL);
     return { request: http.request, options: { agent, ...(socketPath && { socketPath }) } };
   }
-  const [https, { rootCertificates, createSecureContext }] = await Promise.all([
+  const [https, { rootCertificates, createSecureContext, checkServerIdentity }] = await Promise.all([
     import('node:https'),
     import('node:tls'),
   ]);
   const secureContext = createSecureContext({ ...tls, ca: tls.ca && [...rootCertificates, tls.ca] });
   const agent = proxy ? new (await import('https-proxy-agent')).HttpsProxyAgent(proxy, POOL) : new https.Agent(POOL);
-  return { request: https.request, options: { agent, ...{ secureContext }, ...(socketPath && { socketPath }) } };
+  // In a proxy's tunnel, Node would check the certificate of a server named by its address against "localhost".
+  const host = url.hostname.replace(/^\[|\]$/g, '');
+  const secure: Pick<ConnectionOptions, 'secureContext' | 'checkServerIdentity'> = {
+    secureContext,
+    checkServerIdentity: (_name, certificate) => checkServerIdentity(host, certificate),
+  };
+  return {
+    request: https.request,
+    options: { agent, ...(proxy ? secure : { secureContext }), ...(socketPath && { socketPath }) },
+  };
 }

@@ -1,6 +1,7 @@
 /** Streamable HTTP, revision 2026-07-28, as a client. */
+import type { Json } from '../json/json.js';
 import { Failure } from '../protocol/errors.js';
-import { encode, type Message, type Request } from '../protocol/message.js';
+import { encode, type Message, type Request, withResult } from '../protocol/message.js';
 import { CANCELLED } from '../protocol/methods.js';
 import type { Call, HttpHeaders } from '../protocol/service.js';
 import { standardHeaders } from '../wire/mirrored.js';
@@ -18,6 +19,13 @@ export class ModernHttpLink extends HttpLink {
     else if (message.kind === 'notification' && message.method !== CANCELLED) {
       this.watch(this.deliver({ ...POST_HEADERS, ...standardHeaders(message) }, encode(message)), undefined);
     }
+  }
+
+  /** A client must take a result with no `resultType` as complete, and as a server we must send one. */
+  protected override receive(message: Message, related?: Json): void {
+    if (message.kind === 'response' && message.result && !message.result.get('resultType')) {
+      super.receive(withResult(message, message.result.with('resultType', 'complete')), related);
+    } else super.receive(message, related);
   }
 
   private async post(request: Request, call: Call): Promise<void> {
