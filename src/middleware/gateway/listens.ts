@@ -11,7 +11,7 @@ import {
   withParams,
   withResult,
 } from '../../protocol/message.js';
-import { PROGRESS_TOKEN, SUBSCRIPTION_ID, withMeta, withoutMeta } from '../../protocol/meta.js';
+import { CLIENT_INFO, PROGRESS_TOKEN, SUBSCRIPTION_ID, withMeta, withoutMeta } from '../../protocol/meta.js';
 import { ACKNOWLEDGED, LISTS } from '../../protocol/methods.js';
 import { type Call, ownCall, type Peer, type Principal } from '../../protocol/service.js';
 import { Backoff } from '../../wire/backoff.js';
@@ -217,7 +217,7 @@ export class Listens {
       return Promise.resolve(errorResponse(Code.invalidParams, '"notifications" must be an object'));
     }
     const params = withoutMeta(given.params, PER_REQUEST);
-    const key = hash('sha256', JSON.stringify([plan.only, call.principal]) + params.bytes);
+    const key = hash('sha256', JSON.stringify([plan.only, call.principal]) + withoutMeta(params, [CLIENT_INFO]).bytes);
     let hub = this.hubs.get(key);
     if (!hub) {
       hub = new Hub(withParams(given, params), call.principal, plan, patience);
