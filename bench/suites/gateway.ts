@@ -26,7 +26,10 @@ async function gateway([command, ...args]: readonly string[], settings: object =
   using files = folder();
   const file = join(files.path, 'mcp.json');
   const servers = Array.from({ length: SERVERS }, (_, index) => [`s${index}`, { command, args }]);
-  writeFileSync(file, JSON.stringify({ mcpServers: Object.fromEntries(servers), ferry: { patience: '60s', ...settings } }));
+  writeFileSync(
+    file,
+    JSON.stringify({ mcpServers: Object.fromEntries(servers), ferry: { patience: '60s', ...settings } }),
+  );
   return await serve(['--no-watch', '--config', file]);
 }
 
@@ -39,7 +42,8 @@ async function calls(report: Report): Promise<void> {
     'gateway, no settings': underLoad(() => gateway(child), modernCall('s7__echo')),
     'plain serve': underLoad(() => serve(['--', ...child]), modernCall()),
   });
-  if (figures) report.atLeast(`${work}, of plain serve`, (100 * figures.gateway.rate) / figures['plain serve'].rate, 75, '%');
+  if (figures)
+    report.atLeast(`${work}, of plain serve`, (100 * figures.gateway.rate) / figures['plain serve'].rate, 75, '%');
 }
 
 /** The median milliseconds for one merged list. */
@@ -87,16 +91,22 @@ async function fanOut(streams: number): Promise<{ time: number; kilobytes: numbe
   const sockets: Socket[] = [];
   const open = (): Promise<void> => {
     const client = { 'io.modelcontextprotocol/clientInfo': { name: `client-${sockets.length}`, version: '1' } };
-    const body = request('modern', 'subscriptions/listen', '"notifications":{"toolsListChanged":true}', client).replace('@ID@', `${sockets.length}`);
+    const body = request('modern', 'subscriptions/listen', '"notifications":{"toolsListChanged":true}', client).replace(
+      '@ID@',
+      `${sockets.length}`,
+    );
     const socket = connect(Number(port), '127.0.0.1').on('error', () => {});
     sockets.push(socket);
-    socket.write(`POST /mcp HTTP/1.1\r\nHost: ${host}\r\n${headers.join('')}Content-Length: ${body.length}\r\n\r\n${body}`);
+    socket.write(
+      `POST /mcp HTTP/1.1\r\nHost: ${host}\r\n${headers.join('')}Content-Length: ${body.length}\r\n\r\n${body}`,
+    );
     return heard(socket, 'subscriptions/acknowledged');
   };
   try {
     await open();
     const before = memory(server.process.pid, 'VmRSS');
-    while (sockets.length < streams) await Promise.all(Array.from({ length: Math.min(100, streams - sockets.length) }, open));
+    while (sockets.length < streams)
+      await Promise.all(Array.from({ length: Math.min(100, streams - sockets.length) }, open));
     const kilobytes = ((memory(server.process.pid, 'VmRSS') - before) * 1000) / streams;
     const times: number[] = [];
     for (let round = 0; round < 5; round++) {

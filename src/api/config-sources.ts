@@ -54,7 +54,8 @@ export function sourceOf(target: Target, defaults: EntryDefaults): Source {
     return route({ ...target, to: Object.fromEntries(to) });
   }
   const { command, args, env, cwd = defaults.cwd, sandbox = defaults.sandbox } = target;
-  const options = { ...defaults, ...target.options, env, cwd, inheritEnv: false };
+  // A spare for each of many servers would double the number of children.
+  const options = { spare: false, ...defaults, ...target.options, env, cwd, inheritEnv: false };
   const source = sandbox ? fromSandbox(command, args, { ...options, ...sandbox }) : fromCommand(command, args, options);
   return pipe(source, callerEnv(target.callerEnv ?? []));
 }

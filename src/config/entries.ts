@@ -19,8 +19,15 @@ export interface Defaults {
   readonly hostSandbox: HostSandbox | undefined;
 }
 
-function optionsOf({ isolate, allowClientRoots, maxChildren, childIdle, allowHttp }: ServerEntry): TargetOptions {
-  const all = Object.entries({ isolate, allowClientRoots, maxChildren, childIdle, allowHttp });
+function optionsOf({
+  isolate,
+  allowClientRoots,
+  maxChildren,
+  childIdle,
+  spare,
+  allowHttp,
+}: ServerEntry): TargetOptions {
+  const all = Object.entries({ isolate, allowClientRoots, maxChildren, childIdle, spare, allowHttp });
   return Object.fromEntries(all.filter(([, value]) => value !== undefined));
 }
 

@@ -87,6 +87,7 @@ const serverEntries = {
   healthInterval: about(duration, 'How often an idle URL is checked. Default: 30s, or 5s for urls'),
   isolate: about(v.picklist(['session', 'principal', 'shared']), 'Who shares a child'),
   allowClientRoots: v.optional(v.boolean()),
+  spare: about(v.boolean(), 'Keeps an unused child warm. Default: false'),
   maxChildren: v.optional(v.pipe(v.number(), v.integer(), v.minValue(1))),
   childIdle: v.optional(duration),
 };

@@ -5,7 +5,7 @@ import type { ServerEntry } from './schema.js';
 /** An entry's own values for options of `fromCommand` and `fromUrl`. */
 export type TargetOptions = Pick<
   ServerEntry,
-  'isolate' | 'allowClientRoots' | 'maxChildren' | 'childIdle' | 'allowHttp'
+  'isolate' | 'allowClientRoots' | 'maxChildren' | 'childIdle' | 'spare' | 'allowHttp'
 >;
 
 export interface CommandTarget {
