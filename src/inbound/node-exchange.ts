@@ -30,7 +30,7 @@ function closingOf(socket: Socket): Cancel {
 /** An Exchange over `node:http`. */
 export class NodeExchange implements Exchange {
   readonly method: string;
-  readonly url: string;
+  url: string;
   readonly headers: HttpHeaders;
   budget: Budget | undefined = undefined;
   onAbort: (() => void) | undefined = undefined;

@@ -24,7 +24,11 @@ function report(): void {
     const lost = (): void => {
       if (reaper === started) reaper = undefined;
     };
-    reaper.on('error', lost).on('exit', lost).unref();
+    reaper.on('error', lost).unref();
+    reaper.on('exit', (_status, signal) => {
+      lost();
+      if (signal && groups.size > 0) report();
+    });
     (reaper.stdin as Socket | null)?.on('error', () => {}).unref();
   }
   reaper.stdin?.write(`${[...groups].map((group) => -group).join(' ')}\n`);

@@ -90,18 +90,6 @@ export function encode(message: Message): Bytes {
   return `${text}}` as Bytes;
 }
 
-/** The message as a plain object, for a peer in this process. */
-export function toValue(message: Message): Record<string, unknown> {
-  const value: Record<string, unknown> = { jsonrpc: '2.0' };
-  if (message.kind !== 'notification' && message.id !== undefined) value.id = message.id.value;
-  if (message.kind !== 'response') {
-    value.method = message.method;
-    if (message.params !== Json.EMPTY) value.params = message.params.value;
-  } else if (message.result) value.result = message.result.value;
-  else value.error = message.error?.value;
-  return message.extra ? { ...(Json.fromMembers(message.extra).value as object), ...value } : value;
-}
-
 /** As `encode`, for one message or for the responses to a batch. */
 export function encodeAll(message: Message | Response[]): Bytes {
   return Array.isArray(message) ? (`[${message.map(encode).join(',')}]` as Bytes) : encode(message);

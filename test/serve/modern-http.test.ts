@@ -62,13 +62,9 @@ describe.each(ERAS)('revision 2026-07-28 over a %s child', (era) => {
     await Promise.all(['a', 'b', 'c'].map(one));
   });
 
-  test.each([
-    [-32601, 404],
-    [-32020, 400],
-    [-32021, 400],
-    [-32022, 400],
-    [-32603, 200],
-  ])("the child's error %i has status %i", async (code, status) => {
+  // These three meant nothing in particular before 2026-07-28.
+  const defined = era === 'modern' ? [-32020, -32021, -32022].map((code) => [code, 400]) : [];
+  test.each([[-32601, 404], [-32603, 200], ...defined])("the child's error %i has status %i", async (code, status) => {
     const error = { code, message: 'Told to fail' };
     expect(await answer(post(server.url, 'test/fail', { error }))).toMatchObject({ status, id: 1, error });
   });
