@@ -12,6 +12,7 @@ import { LEGACY, MODERN } from '../protocol/versions.js';
 import { LineReader } from '../wire/lines.js';
 import { MessageLink } from '../wire/message-link.js';
 import { type Examination, shorten } from './examination.js';
+import { newFinding } from './rules.js';
 
 /** How long a server has to exit at end of input. One that was slow to start is given that time as well. */
 const EXIT_TIME = 2000;
@@ -99,6 +100,8 @@ class Run extends MessageLink {
   }
 
   private readLine(line: Bytes): void {
+    // Failing to parse is slow, and a flood must not hold off the timeout.
+    if (this.strays.length >= MAX_STRAYS && !line.includes('"jsonrpc"')) return;
     try {
       this.receiveJson(parse(line));
     } catch (error) {
@@ -163,5 +166,10 @@ export async function probeCommand(exam: Examination, command: Command): Promise
     if (first === 'died') exam.found('exits-at-discover', exam.report.refused[MODERN] as string);
   } finally {
     await run.close();
+    // The first start may have shown these before any revision was known.
+    for (const finding of exam.report.findings) {
+      if (finding.id === 'stray-stdout' || finding.id === 'no-exit')
+        finding.rule = newFinding(finding.id, exam.claimed).rule;
+    }
   }
 }

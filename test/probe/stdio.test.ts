@@ -73,6 +73,11 @@ test('a missing command, and one that never answers, are faults', async () => {
   expect(found(mute)).toEqual(['fault unreachable']);
 });
 
+test('a flood on stdout is quoted once, and the rule is that of the revision that the server took', async () => {
+  const report = await flawed('legacy', 'oldest', 'flood');
+  expect(report.findings).toMatchObject([{ evidence: ['"y"'], rule: expect.stringContaining('/2024-11-05/') }]);
+});
+
 test('a signal stops a probe', async () => {
   const stopped = probe(commandOf(fixture('flawed', 'legacy', 'mute')), { signal: AbortSignal.timeout(200) });
   await expect(stopped).rejects.toThrow('stopped');
