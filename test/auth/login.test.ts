@@ -3,6 +3,7 @@ import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
+import { TestClient } from '../support/clients.js';
 import { type Listening, serve } from '../support/processes.js';
 import { callTool } from '../support/wire.js';
 import { Issuer } from './issuer.js';
@@ -134,6 +135,18 @@ test('a passing fault keeps the tokens, a refused access token is refreshed, and
   user.alter({ access: 'withdrawn', refresh: 'withdrawn' });
   await using dead = user.start(['connect', url]);
   expect((await Promise.all([dead.call(), dead.approve()]))[0]).toBe('hello');
+});
+
+test('tokens that die in the middle of a session are renewed as at the start', async () => {
+  using user = new User();
+  await user.logIn(url);
+  const exp = Math.ceil(Date.now() / 1000) + 3;
+  user.alter({ access: await issuer.sign({ aud: url, scope: 'use', exp }) });
+  await using client = await TestClient.through('legacy', [url], { env: user.env });
+  await expect.poll(() => Date.now()).toBeGreaterThan(exp * 1000);
+  const texts = ['a', 'b', 'c'];
+  expect(await Promise.all(texts.map((text) => client.call('echo', { text })))).toEqual(texts);
+  expect([issuer.asked('refresh_token').length, issuer.asked('/authorize').length]).toEqual([1, 1]);
 });
 
 test('a token near its end is used while the next is fetched', async () => {

@@ -115,6 +115,26 @@ test("a modern server's own state is tied to its caller, across replicas; it may
   expect((await run(['serve', '--port', '0', ...args, '--', 'no-such-command'])).status).toBe(1);
 });
 
+test("a gateway's tool needs its scope under both of its names", async () => {
+  const [command, ...args] = fixture('scripted', 'modern');
+  const config = join(files.path, 'config.json');
+  writeFileSync(config, JSON.stringify({ mcpServers: { a: { command, args }, b: { command, args } } }));
+  const rules = ['--tool-scope', 'a__pid=write', '--tool-scope', 'argv=write'];
+  await using ferry = await serve(['--tokens-file', tokensFile, ...rules, '--config', config]);
+  const expected = {
+    '/mcp a__pid': 403,
+    '/a/mcp pid': 403,
+    '/mcp b__argv': 403,
+    '/mcp b__pid': 200,
+    '/b/mcp pid': 200,
+  };
+  for (const [where, status] of Object.entries(expected)) {
+    const [path = '', tool = ''] = where.split(' ');
+    const answered = await callTool(new URL(path, ferry.url).href, tool, {}, bearer('b-token'));
+    expect([where, answered.status]).toEqual([where, status]);
+  }
+});
+
 test('a claim becomes a variable, and one that no process could take spoils nothing', async () => {
   await using issuer = await Issuer.start();
   await using ferry = await protectedBy(issuer.url, ['--env-from-claim', 'WHO=https://mcp.test/who']);
