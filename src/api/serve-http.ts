@@ -3,10 +3,12 @@ import { createServer, type Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { networkInterfaces } from 'node:os';
 import { isAuthenticated } from '../auth/caller-options.js';
+import { leaveBalancer } from '../inbound/leave-balancer.js';
 import { NodeExchange } from '../inbound/node-exchange.js';
 import { settles } from '../protocol/cancel.js';
 import { UsageError } from '../protocol/errors.js';
 import type { Source } from '../protocol/service.js';
+import { isRedisUrl } from '../stores/redis.js';
 import { isLoopback } from '../wire/loopback.js';
 import { type HttpOptions, openHttpOutlet } from './http-outlet.js';
 import { type Closable, closable } from './outlet.js';
@@ -85,6 +87,7 @@ export async function serveHttp(source: Source, options: ServeHttpOptions = {}):
     endpoint.handle(new NodeExchange(request, response, principal));
   });
   const handle = closable(async () => {
+    if (isRedisUrl(options.store)) await leaveBalancer(server, dispatcher);
     const stopped = new Promise((resolve) => server.close(resolve));
     await drain();
     endpoint.close();
