@@ -8,7 +8,7 @@ import { type Closable, closable, type OutletOptions, openOutlet } from './outle
 export interface ClientTransport extends Closable {
   start(): Promise<void>;
   send(message: object): Promise<void>;
-  onmessage?: (message: never) => void;
+  onmessage?(message: object): void;
   onerror?: (error: Error) => void;
   onclose?: () => void;
 }
@@ -26,7 +26,7 @@ export function clientTransport(source: Source, options: OutletOptions = {}): Cl
     write(message) {
       try {
         // No SDK client sends a batch, so none is answered.
-        transport.onmessage?.(messageOut<never>(message as Message));
+        transport.onmessage?.(messageOut<object>(message as Message));
       } catch (error) {
         transport.onerror?.(error as Error);
       }

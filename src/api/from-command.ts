@@ -11,7 +11,12 @@ export interface CommandOptions extends ProcessOptions, PoolOptions {
 
 /** A server of either era that speaks on stdio. It is started as it is named, with no shell. */
 export function fromCommand(command: string, args: readonly string[] = [], options: CommandOptions = {}): Source {
-  if (typeof command !== 'string' || command === '' || !Array.isArray(args)) {
+  if (
+    typeof command !== 'string' ||
+    command === '' ||
+    !Array.isArray(args) ||
+    args.some((arg) => typeof arg !== 'string')
+  ) {
     throw new UsageError("fromCommand takes a program and an array of arguments, such as ('npx', ['-y', 'server'])");
   }
   const settings = { ...bridgeOptions(options), allowClientRoots: options.allowClientRoots };
