@@ -40,7 +40,6 @@ export function authInfoOf(principal: Principal): AuthInfo | undefined {
   const scopes = [...principal.scopes];
   const given = (principal as { [GIVEN]?: AuthInfo })[GIVEN];
   if (given) return { ...given, scopes };
-  if (id === LOCAL.id && token === '') return undefined;
   const info: AuthInfo = { token, clientId: text(claims?.client_id) ?? text(claims?.azp) ?? id, scopes };
   if (expiresAt !== undefined) info.expiresAt = Math.floor(expiresAt / 1000);
   if (claims) info.extra = claims;

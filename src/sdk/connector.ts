@@ -2,7 +2,7 @@ import { authInfoOf } from '../embedded/auth-info.js';
 import type { Changes } from '../embedded/changes.js';
 import { UsageError } from '../protocol/errors.js';
 import type { Connector } from '../protocol/link.js';
-import type { Context, Principal } from '../protocol/service.js';
+import { type Context, LOCAL, type Principal } from '../protocol/service.js';
 import type { Era } from '../protocol/versions.js';
 import { LegacyServerLink, ModernServerLink } from './changing-links.js';
 import { selfCheck } from './self-check.js';
@@ -36,6 +36,7 @@ export function sdkConnector(factory: SdkFactory, changes: Changes, context: Con
     kind: 'embedded',
     open: (era, principal) =>
       new (era === 'modern' ? ModernServerLink : LegacyServerLink)(context, () => make(era, principal), changes),
-    partition: ({ scopes }) => scopes.toSorted().join(' '),
+    // The instance made at start, with no authInfo, must not serve a token that happens to be named "local".
+    partition: (principal) => (principal === LOCAL ? '' : `scopes ${principal.scopes.toSorted().join(' ')}`),
   };
 }

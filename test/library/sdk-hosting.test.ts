@@ -157,7 +157,9 @@ test('an invalid x-mcp-header is reported at start', async () => {
 
 function buildV1(): McpServerV1 {
   const server = new McpServerV1(INFO);
-  server.registerTool('who', {}, ({ authInfo }) => text(`${authInfo?.token}`));
+  server.registerTool('who', {}, ({ authInfo, requestInfo }) =>
+    text(`${authInfo?.token} ${requestInfo?.headers.authorization}`),
+  );
   server.registerTool('ask', {}, async ({ requestId, _meta, sendNotification }) => {
     const params = { progressToken: _meta?.progressToken as number, progress: 1 };
     await sendNotification({ method: 'notifications/progress', params });
@@ -175,7 +177,7 @@ describe.each(ERAS)('a %s client', (era) => {
   test('uses an SDK 1.x server: authInfo, progress and asks', async () => {
     await using server = await authenticated(fromSdk(buildV1));
     await using client = await connect(era, server.url, 'ann.read');
-    expect(textOf(await client.callTool({ name: 'who' }))).toBe('ann.read');
+    expect(textOf(await client.callTool({ name: 'who' }))).toBe('ann.read Bearer ann.read');
     const onprogress = vi.fn();
     expect(textOf(await client.callTool({ name: 'ask' }, { onprogress }))).toBe('Ada');
     expect(onprogress).toHaveBeenCalledWith({ progress: 1 });

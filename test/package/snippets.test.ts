@@ -1,4 +1,4 @@
-/** The `ts` code blocks of the README are compiled and run. Those of the library's page, and the examples, are compiled. */
+/** The README's `ts` blocks and the library page's first are run. They, its other blocks and the examples are compiled. */
 import { spawnSync } from 'node:child_process';
 import { cpSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
@@ -26,14 +26,15 @@ function blocksOf(page: string): string[] {
   return [...readFileSync(page, 'utf8').matchAll(/^```ts\r?\n(.*?)^```/gms)].map(([, code]) => `${code}export {};\n`);
 }
 
-const readme = blocksOf('README.md');
+const [opening = '', ...fragments] = blocksOf('docs/library.md');
+const programs = [...blocksOf('README.md'), opening];
 let compiled: { status: number | null; stdout: string };
 
 beforeAll(() => {
   rmSync(FOLDER, { recursive: true, force: true });
   mkdirSync(FOLDER, { recursive: true });
   cpSync('examples', join(FOLDER, 'examples'), { recursive: true });
-  for (const [name, blocks] of Object.entries({ readme, library: blocksOf('docs/library.md') })) {
+  for (const [name, blocks] of Object.entries({ program: programs, fragment: fragments })) {
     for (const [index, code] of blocks.entries()) writeFileSync(join(FOLDER, `${name}-${index}.ts`), code);
   }
   writeFileSync(join(FOLDER, 'given.d.ts'), "declare const source: import('mcp-ferry').Source;");
@@ -47,8 +48,8 @@ test('they pass a strict type check', () => {
   expect(compiled).toMatchObject({ status: 0, stdout: '' });
 });
 
-test.each([...readme.entries()])('README block %i runs', async (index, code) => {
-  const args = [join(FOLDER, `readme-${index}.js`)];
+test.each([...programs.entries()])('program %i runs', async (index, code) => {
+  const args = [join(FOLDER, `program-${index}.js`)];
   if (!code.includes('serveStdio(')) {
     await using running = new Running([process.execPath, ...args]);
     expect(await running.exited, running.stderr).toBe(0);
