@@ -1,23 +1,21 @@
+import type { IncomingMessage } from 'node:http';
+import { Readable } from 'node:stream';
 import { type Bytes, fromBuffer, toBuffer } from '../json/bytes.js';
+import type { Budget } from '../protocol/budget.js';
 import { tooLarge } from '../protocol/decode.js';
 import { Failure } from '../protocol/errors.js';
 import type { Exchange, Sink } from '../protocol/exchange.js';
 import { ANONYMOUS, type HttpHeaders, type Principal } from '../protocol/service.js';
+import { Upload } from './upload.js';
 
 /** How much a stream holds before its reader counts as slow. */
 const QUEUE = { highWaterMark: 65_536, size: (chunk: Uint8Array): number => chunk.length };
 
-async function readBody(request: Request, limit: number): Promise<Bytes | Failure> {
-  const length = Number(request.headers.get('content-length') ?? Number.NaN);
-  if (length > limit) return tooLarge('', limit);
-  // The server holds a body to its stated length, and reads it whole far faster than as a stream.
-  const chunks = length >= 0 ? [new Uint8Array(await request.arrayBuffer())] : (request.body ?? []);
-  let text = '';
-  for await (const chunk of chunks) {
-    if (text.length + chunk.length > limit) return tooLarge('', limit);
-    text += fromBuffer(Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length));
-  }
-  return text as Bytes;
+/** A body whose stated length is at most this is read whole, which is far faster than as a stream. */
+const SMALL = 65_536;
+
+function unreadable(): Failure {
+  return new Failure('invalid', 'The body could not be read');
 }
 
 /** An Exchange over the Fetch standard's Request and Response. */
@@ -26,7 +24,9 @@ export class FetchExchange implements Exchange {
   url: string;
   readonly headers: HttpHeaders;
   principal: Principal = ANONYMOUS;
+  budget: Budget | undefined = undefined;
   onAbort: (() => void) | undefined = undefined;
+  private upload: Upload | undefined = undefined;
   private readonly extra: [string, string][] = [];
   private reading: Promise<Bytes | Failure> | undefined = undefined;
   private responded = false;
@@ -49,7 +49,7 @@ export class FetchExchange implements Exchange {
   }
 
   read(limit: number, done: (body: Bytes | Failure) => void): void {
-    this.reading ??= readBody(this.request, limit).catch(() => new Failure('invalid', 'The body could not be read'));
+    this.reading ??= this.readBody(limit).catch(unreadable);
     this.reading.then((body) => {
       if (this.gone) done(new Failure('cancelled', 'The client has gone'));
       else done(typeof body === 'string' && body.length > limit ? tooLarge(body, limit) : body);
@@ -102,6 +102,22 @@ export class FetchExchange implements Exchange {
     return sink;
   }
 
+  private async readBody(limit: number): Promise<Bytes | Failure> {
+    const { request } = this;
+    const length = Number(request.headers.get('content-length') ?? Number.NaN);
+    if (length > limit) return tooLarge('', limit);
+    if (length <= SMALL || !request.body) return fromBuffer(Buffer.from(await request.arrayBuffer()));
+    const stream = Readable.fromWeb(request.body);
+    return new Promise((resolve) => {
+      const upload = new Upload(stream as IncomingMessage, length, limit, this.budget, (body) => {
+        if (body instanceof Failure) stream.destroy();
+        resolve(body);
+      });
+      this.upload = upload;
+      stream.on('error', () => upload.finish(unreadable())).on('close', () => upload.finish(unreadable()));
+    });
+  }
+
   private readonly abort = (): void => {
     if (this.ended) return;
     this.gone = true;
@@ -118,6 +134,8 @@ export class FetchExchange implements Exchange {
 
   private end(): void {
     this.ended = true;
+    this.upload?.finish(unreadable());
+    this.upload?.release();
     this.request.signal.removeEventListener('abort', this.abort);
   }
 }

@@ -81,3 +81,14 @@ test('an endless body is refused at the limit', async () => {
   const endless = new ReadableStream({ pull: (controller) => controller.enqueue(new Uint8Array(1000)) });
   expect((await mcp(request({}, endless))).status).toBe(413);
 });
+
+test('large bodies take turns at the buffer, and give it back', async () => {
+  await using mcp = fetchHandler(source, { maxBuffered: '100kB', allowAnonymous: true });
+  const body = (await request().text()) + ' '.repeat(300_000);
+  const large = (): Request =>
+    request({}, ReadableStream.from(body.match(/.{1,50000}/g)?.map((part) => Buffer.from(part)) ?? []));
+  const answers = await Promise.all([large(), large(), large()].map((one) => answer(mcp(one))));
+  expect(answers.map(({ result }) => textOf(result))).toEqual(['anonymous', 'anonymous', 'anonymous']);
+  const broken = new ReadableStream({ pull: (controller) => controller.error(new Error('Cut')) });
+  expect((await mcp(request({}, broken))).status).toBe(400);
+});

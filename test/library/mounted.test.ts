@@ -6,7 +6,7 @@ import { SSEClientTransport } from '@modelcontextprotocol/client';
 import express from 'express';
 import fastify from 'fastify';
 import { Hono } from 'hono';
-import { fetchHandler, fromHandler, type HttpOptions, nodeHandler } from 'mcp-ferry';
+import { fetchHandler, fromHandler, type HttpOptions, merge, nodeHandler, type Source } from 'mcp-ferry';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { answer, callTool, post } from '../support/wire.js';
 import { connect, ERAS, recorder, text, textOf } from './clients.js';
@@ -23,7 +23,7 @@ const source = fromHandler(async ({ method, params }, { progress, signal }) => {
   for (let step = 1; step <= 300; step++) progress(step, 300, '.'.repeat(1000));
   return text(`${params.arguments.say}`);
 });
-const options: HttpOptions = { log: recorder(), maxMessage: '50kB', allowOrigins: ['https://app.example.com'] };
+const options: HttpOptions = { log: recorder(), maxMessage: '90kB', allowOrigins: ['https://app.example.com'] };
 
 interface Mounting {
   listener: Listener;
@@ -110,7 +110,8 @@ describe.each(Object.entries(MOUNTINGS))('in %s', (_name, mountIt) => {
     ]);
     const [rebound] = await once(httpRequest(url, { headers: { host: 'other.example.com' } }).end(), 'response');
     expect((rebound as IncomingMessage).resume().statusCode).toBe(403);
-    expect((await callTool(url, 'say', { say: 'x'.repeat(60_000) })).status).toBe(413);
+    expect((await callTool(url, 'say', { say: 'x'.repeat(95_000) })).status).toBe(413);
+    expect(textOf((await callTool(url, 'say', { say: 'x'.repeat(80_000) })).result)).toHaveLength(80_000);
   });
 });
 
@@ -142,4 +143,16 @@ test('close() lets a call in flight finish', async () => {
   finish();
   await closing;
   expect(textOf((await call).result)).toBe('finished');
+});
+
+test('a prefix is not taken for the name of a server, and names under it still are', async () => {
+  const named = (name: string): Source => fromHandler(() => ({ tools: [{ name, inputSchema: { type: 'object' } }] }));
+  await using mcp = nodeHandler(merge({ db: named('query'), web: named('get') }));
+  await using server = await host(mcp);
+  const names = async (path: string): Promise<unknown> =>
+    ((await answer(post(server.origin + path, 'tools/list'))).result?.tools as { name: string }[] | undefined)?.map(
+      ({ name }) => name,
+    );
+  expect(await names('/api/mcp')).toEqual(['db__query', 'web__get']);
+  expect(await names('/api/v1/db/mcp/?x=1')).toEqual(['query']);
 });
