@@ -114,6 +114,7 @@ export function callersOf(options: CallerOptions, log: Log): Callers {
     const scopes = options.scopes && new Scopes(options.scopes, resource);
     const tokens = issuer === undefined || options.verify ? undefined : issuerTokens(issuer, options, log);
     gates.push(bearerGate(options, options.verify ?? tokens?.verify, resource, scopes));
+    if (issuer !== undefined) middleware.push(resource.completesChallenges);
     if (scopes) middleware.push(scopes.middleware);
     if (tokens)
       middleware.push((next) => wrap(next, { start: () => Promise.all([next.start(), tokens.load()]).then() }));

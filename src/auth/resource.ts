@@ -2,8 +2,9 @@
 import { Json } from '../json/json.js';
 import { Failure } from '../protocol/errors.js';
 import { type Exchange, type Route, routeOf } from '../protocol/exchange.js';
+import { type Middleware, wrap } from '../protocol/service.js';
 import type { CallerOptions } from './caller-options.js';
-import { bearerChallenge, RESOURCE_METADATA, resourceMetadataUrl } from './challenge.js';
+import { bearerChallenge, parseChallenge, RESOURCE_METADATA, resourceMetadataUrl, scopesOf } from './challenge.js';
 
 /** Two spellings of one URL are equal in this form. */
 function canonical(name: string): string {
@@ -58,6 +59,19 @@ export class Resource {
     const headers = this.challenge(route, 'insufficient_scope', needed);
     return new Failure('forbidden', `The token lacks a scope; this needs ${needed.join(' ')}`, { headers });
   }
+
+  /** A server in this process can demand scopes too, and does not know where our metadata is. */
+  readonly completesChallenges: Middleware = (next) =>
+    wrap(next, {
+      request: (request, call) =>
+        next.request(request, call).catch((error) => {
+          const challenge = parseChallenge(error instanceof Failure ? error.headers?.['www-authenticate'] : undefined);
+          if (challenge.error !== 'insufficient_scope' || challenge.metadataUrl) throw error;
+          const route: Route = { endpoint: 'mcp', server: call.server };
+          const headers = this.challenge(route, challenge.error, scopesOf(...this.scopes, challenge.scope));
+          throw new Failure('forbidden', error.message, { headers, mayHaveRun: error.mayHaveRun });
+        }),
+    });
 
   private nameOf(route: Route | undefined): string | undefined {
     if (!this.base || !route || (route.endpoint === 'mcp' && route.server === undefined)) return this.options.publicUrl;

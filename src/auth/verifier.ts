@@ -22,7 +22,7 @@ export function namedTokens(tokens: readonly NamedToken[]): (token: string) => P
     if (!isToken(token)) throw new UsageError('A token must be ASCII, and must not be empty or hold spaces');
     const digest = hash('sha256', token);
     if (principals.has(digest)) throw new UsageError(`The token of ${name} is listed twice`);
-    principals.set(digest, { id: name, scopes });
+    principals.set(digest, { id: name, scopes, token });
   }
   return (token) => principals.get(hash('sha256', token));
 }

@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { fromCommand, type Principal, serveHttp, stderrLog } from 'mcp-ferry';
+import { Failure, fromCommand, fromHandler, type Principal, serveHttp, stderrLog } from 'mcp-ferry';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { TestClient } from '../support/clients.js';
 import { fixture, folder, type Listening, run, serve } from '../support/processes.js';
@@ -163,6 +163,22 @@ test('a verifier function decides in the library, and its failure is a 503', asy
   expect(answers.map(({ status }) => status)).toEqual([200, 401, 403, 401, 503]);
   expect(JSON.parse(textOf(answers[0] as RpcMessage)).FROM).toBe('verify');
   expect(answers[4]?.error?.message).not.toContain('secret');
+});
+
+test("a server's own demand for a scope is given the metadata's URL", async () => {
+  const headers = { 'www-authenticate': 'Bearer error="insufficient_scope", scope="write"' };
+  const source = fromHandler(() => Promise.reject(new Failure('forbidden', 'No', { headers })));
+  await using server = await serveHttp(source, {
+    port: 0,
+    issuer: 'https://issuer.test',
+    publicUrl: 'https://mcp.test/mcp',
+    verify: () => ({ id: 'a', scopes: [] }),
+  });
+  const refusal = await post(server.url, 'prompts/list', {}, bearer('any'));
+  expect([refusal.status, refusal.headers.get('www-authenticate')]).toEqual([
+    403,
+    'Bearer error="insufficient_scope", resource_metadata="https://mcp.test/.well-known/oauth-protected-resource/mcp", scope="write"',
+  ]);
 });
 
 test.each([
