@@ -6,6 +6,7 @@ import { newNotification } from '../protocol/message.js';
 import { INITIALIZED } from '../protocol/methods.js';
 import { type Context, ownCall, type Principal } from '../protocol/service.js';
 import type { Era } from '../protocol/versions.js';
+import { hidingLegacyTasks } from '../tasks/legacy-tasks.js';
 import { initializeRequest, probe, refusedHandshake } from './detect.js';
 import { ModernOverLegacy } from './modern-over-legacy.js';
 import { environmentKey, type Pool } from './pool.js';
@@ -140,7 +141,11 @@ export class Opener {
         this.era = undefined;
         throw refusedHandshake(response);
       }
-      const translated = new ModernOverLegacy(link, { principal, declared, result }, this.context.instance);
+      const translated = new ModernOverLegacy(
+        hidingLegacyTasks(link, result),
+        { principal, declared, result },
+        this.context.instance,
+      );
       link.notify(newNotification(INITIALIZED));
       return translated;
     } catch (error) {
