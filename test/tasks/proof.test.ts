@@ -74,8 +74,11 @@ test(`${CALLS} calls each get their own result or an error, and none runs twice`
   const start = (port: number): Promise<Listening> =>
     serve(['--port', `${port}`, ...options, '--', ...fixture('scripted', 'legacy', '--journal', ran)]);
   const replicas = await Promise.all(ports.map(start));
-  await using _replicas = {
-    [Symbol.asyncDispose]: async () => void (await Promise.all(replicas.map((one) => one[Symbol.asyncDispose]()))),
+  // A drain would wait for the answers to asks that the faults made clients give up.
+  using _replicas = {
+    [Symbol.dispose]() {
+      for (const replica of replicas) replica.process.kill('SIGKILL');
+    },
   };
   await using balancer = await nginx(
     'location / { proxy_pass http://ferry; proxy_http_version 1.1; proxy_set_header Connection ""; proxy_set_header Host $host; }',
@@ -152,15 +155,12 @@ test(`${CALLS} calls each get their own result or an error, and none runs twice`
   const errors = outcomes.filter(({ error }) => error !== undefined);
   const tags = journal(ran);
   const runs = new Set(tags);
-  console.info(
-    `${count} calls; errors:`,
-    new Set(errors.map(({ phase, kind, error }) => `${phase} ${kind}: ${error}`)),
-    errors.length,
-  );
+  console.info(`${count} calls, of which ${errors.length} got an error`);
   expect(outcomes.length).toBeGreaterThanOrEqual(CALLS);
   expect(outcomes.filter(({ tag, text, error }) => error === undefined && (text !== tag || !runs.has(tag)))).toEqual(
     [],
   );
+  expect(errors.filter(({ error }) => /timed out/i.test(error ?? ''))).toEqual([]);
   expect(runs.size).toBe(tags.length);
   // A legacy session ends with its replica, whenever its client next notices.
   expect(errors.filter(({ kind, phase }) => phase !== 'faults' && kind !== 'legacy')).toEqual([]);

@@ -104,7 +104,7 @@ describe.each(['folder', 'redis'])('with a %s as the store', (kind) => {
   });
 
   test('a call that asks at once is answered in the ordinary way', async () => {
-    await using own = await start(['--task-after', '1m']);
+    await using own = await start(['--task-after', '1m', '--drain', '1ms']);
     expect((await as('ann', own).call('ask', ELICIT)).result?.resultType).toBe('input_required');
   });
 
