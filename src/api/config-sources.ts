@@ -1,7 +1,10 @@
 /** The source that each entry of a config file stands for. */
+
+import { existsSync } from 'node:fs';
 import type { OAuthOptions } from '../auth/login-options.js';
-import type { SandboxOptions } from '../config/sandbox.js';
-import type { Target, UrlTarget } from '../config/target.js';
+import type { Config } from '../config/load.js';
+import { canReplace, type SandboxOptions } from '../config/sandbox.js';
+import { leavesOf, type Target, type UrlTarget } from '../config/target.js';
 import { callerEnv } from '../middleware/gateway/caller-env.js';
 import { Failure } from '../protocol/errors.js';
 import { pipe, type Source } from '../protocol/service.js';
@@ -42,21 +45,39 @@ export function healthOf(target: Target, local: boolean): HealthOptions {
   return {};
 }
 
+/** The config file holds other servers' secrets, and it and its `envFile`s decide what is run. */
+function guarding(sandbox: SandboxOptions, [file = '', ...envFiles]: Config['files']): SandboxOptions {
+  if (sandbox.wrapper) return sandbox;
+  const { hide = [], readOnly = [] } = sandbox;
+  return { ...sandbox, hide: [...hide, file], readOnly: [...readOnly, ...envFiles.filter(existsSync)] };
+}
+
+/** The files that may be reloaded unasked. One that a confined child could replace would be its way out. */
+export function watchable({ entries, files }: Config, defaults: EntryDefaults = {}): string[] {
+  const leaves = entries.flatMap((entry) => ('target' in entry ? leavesOf('', entry.target) : []));
+  const sandboxes = leaves.flatMap(([, leaf]) =>
+    leaf.kind === 'command' ? (leaf.sandbox ?? defaults.sandbox ?? []) : [],
+  );
+  return files.some((file) => sandboxes.some((sandbox) => canReplace(sandbox, file))) ? [] : [...files];
+}
+
 /** Starts nothing. Throws UsageError. */
-export function sourceOf(target: Target, defaults: EntryDefaults): Source {
+export function sourceOf(target: Target, defaults: EntryDefaults, files: Config['files']): Source {
   if (target.kind === 'url') return urlSource(target, defaults);
   if (target.kind === 'balance') {
     const replicas = target.to.map((replica) => [replica.url, urlSource(replica, defaults)]);
     return balance(Object.fromEntries(replicas), { healthInterval: target.to[0]?.healthInterval });
   }
   if (target.kind === 'route') {
-    const to = Object.entries(target.to).map(([value, destination]) => [value, sourceOf(destination, defaults)]);
+    const to = Object.entries(target.to).map(([value, destination]) => [value, sourceOf(destination, defaults, files)]);
     return route({ ...target, to: Object.fromEntries(to) });
   }
   const { command, args, env, cwd = defaults.cwd, sandbox = defaults.sandbox } = target;
   // A spare for each of many servers would double the number of children.
   const options = { spare: false, ...defaults, ...target.options, env, cwd, inheritEnv: false };
-  const source = sandbox ? fromSandbox(command, args, { ...options, ...sandbox }) : fromCommand(command, args, options);
+  const source = sandbox
+    ? fromSandbox(command, args, { ...options, ...guarding(sandbox, files) })
+    : fromCommand(command, args, options);
   return pipe(source, callerEnv(target.callerEnv ?? []));
 }
 

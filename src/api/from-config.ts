@@ -8,7 +8,7 @@ import type { MemberSpec } from '../middleware/gateway/member.js';
 import { describe, Failure, UsageError } from '../protocol/errors.js';
 import { type Context, type Service, type Source, wrap } from '../protocol/service.js';
 import { intervalOf, patienceOf } from './combine.js';
-import { brokenSource, type EntryDefaults, healthOf, sourceOf } from './config-sources.js';
+import { brokenSource, type EntryDefaults, healthOf, sourceOf, watchable } from './config-sources.js';
 
 /** Polling follows an editor's rename and a mounted volume's swap of links, which a watch on the file would miss. */
 const POLL = 500;
@@ -30,10 +30,10 @@ export interface ConfigSource extends Source {
 /** An entry's source, or why it has none. */
 type Built = { readonly source: Source; readonly target: Target } | { readonly error: string; readonly brief: string };
 
-function build(entry: Entry, defaults: EntryDefaults = {}): Built {
+function build(entry: Entry, { files }: Config, defaults: EntryDefaults = {}): Built {
   if ('error' in entry) return entry;
   try {
-    return { source: sourceOf(entry.target, defaults), target: entry.target };
+    return { source: sourceOf(entry.target, defaults, files), target: entry.target };
   } catch (error) {
     if (!(error instanceof UsageError)) throw error;
     const { message, brief } = entry.fault(error.message);
@@ -118,7 +118,7 @@ class Configured {
     const running = new Map<string, Target | string>();
     for (const entry of config.entries) {
       const { name } = entry;
-      const built = build(entry, this.options.defaults);
+      const built = build(entry, config, this.options.defaults);
       const old = this.running.get(name);
       const kept = 'error' in built && typeof old === 'object';
       if ('error' in built)
@@ -135,7 +135,11 @@ class Configured {
     const changed = this.gateway.update(specs, patienceOf(config.settings));
     this.running = running;
     this.config = config;
-    if (this.options.watch !== false && !this.closed) this.watch(config.files);
+    if (this.options.watch !== false && !this.closed) {
+      this.watch(watchable(config, this.options.defaults));
+      if (this.watched.length === 0)
+        log.warn('A sandbox may write where the config is, so changes to it are not followed');
+    }
     if (!before) return;
     if (!isDeepStrictEqual(before.settings.policy, config.settings.policy)) this.gateway.changed();
     log.info('Reloaded the config', { changed: changed.join(',') || undefined });
@@ -162,7 +166,7 @@ export function fromConfig(file: string, options: ConfigOptions = {}): ConfigSou
   const read = (): Config => loadConfig(file, options);
   let latest = read();
   const errors = latest.entries
-    .map((entry) => build(entry, options.defaults))
+    .map((entry) => build(entry, latest, options.defaults))
     .flatMap((built) => ('error' in built ? built.error : []));
   if (errors.length === latest.entries.length)
     throw new UsageError(errors.join('; ') || `${file} has no server that is enabled`);

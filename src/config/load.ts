@@ -30,7 +30,7 @@ export interface Config {
   readonly entries: readonly Entry[];
   readonly settings: FerrySettings;
   readonly warnings: readonly string[];
-  /** Every file that it is made of. */
+  /** The file itself, and then each `envFile`. */
   readonly files: readonly string[];
   /** The inputs for want of which an entry is broken. */
   readonly missing: readonly Input[];

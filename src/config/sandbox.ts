@@ -55,66 +55,84 @@ function isWithin(path: string, folder: string): boolean {
   return path === folder || path.startsWith(folder === '/' ? folder : `${folder}/`);
 }
 
-function existing(paths: readonly string[] = []): string[] {
-  return paths.map((given) => {
-    if (existsSync(given)) return resolve(given);
-    throw new UsageError(`The sandbox lists ${given}, which does not exist`);
-  });
+/** Where those of `paths` that exist really are. */
+function real(paths: readonly string[] = []): string[] {
+  return paths.filter(existsSync).map((path) => realpathSync(path));
+}
+
+function anyHolds(folders: readonly string[], path: string): boolean {
+  return folders.some((folder) => isWithin(path, folder));
+}
+
+/** Whether a confined command could replace a file, or make it. */
+export function canReplace({ write = [] }: SandboxOptions, file: string): boolean {
+  return [file, ...real([file, dirname(file)])].some((path) => anyHolds(real(write), path));
+}
+
+function refuseUnsafe({ read = [], write = [], readOnly = [] }: SandboxOptions): void {
+  const writable = write.map((path) => resolve(path));
+  for (const path of [...read, ...write].map((given) => resolve(given))) {
+    if (!existsSync(path)) throw new UsageError(`The sandbox lists ${path}, which does not exist`);
+    const around = writable.filter((folder) => folder !== path && isWithin(path, folder));
+    if (around.length > 0 && !anyHolds(real(around), realpathSync(path))) {
+      throw new UsageError(`The sandbox lists ${path}, a link that the command could redirect; list its target`);
+    }
+  }
+  const absent = readOnly.find((path) => !existsSync(path) && anyHolds(writable, resolve(path)));
+  if (absent) throw new UsageError(`The sandbox cannot keep ${absent} from being made; make it first`);
+}
+
+function ancestors(path: string): string[] {
+  return path === '/' ? [] : [dirname(path), ...ancestors(dirname(path))];
+}
+
+/** What is listed, by where it really is, with whether it can be written. The innermost rule holds. */
+function listed(sandbox: SandboxOptions, hidden: readonly string[]): Map<string, boolean> {
+  const guarded = real(sandbox.readOnly);
+  const rules = new Map(real(sandbox.read).map((path) => [path, false]));
+  for (const path of real(sandbox.write)) rules.set(path, !anyHolds(guarded, path));
+  const writable = (path: string): boolean => rules.get(ancestors(path).find((up) => rules.has(up)) ?? '') === true;
+  for (const path of guarded) if (writable(path)) rules.set(path, false);
+  // A mount cannot be renamed. A folder above one could, and the next child would find something else at its path.
+  for (const up of [...rules.keys(), ...hidden].flatMap(ancestors))
+    if (!rules.has(up) && writable(up)) rules.set(up, true);
+  return rules;
 }
 
 function mounts(sandbox: SandboxOptions, program: string, cwd: string): Mount[] {
+  refuseUnsafe(sandbox);
   // Node may be installed under a home folder, of which nothing else is shown.
   const node = [process.execPath, join(dirname(process.execPath), '../lib/node_modules')];
-  const system = [...SYSTEM, ...node].filter(existsSync);
-  const read = existing(sandbox.read);
-  const write = existing(sandbox.write);
-  const whole = read.includes('/') || write.includes('/');
-  const shows = (path: string): boolean => [...system, ...read, ...write].some((folder) => isWithin(path, folder));
-  // A path that is reached through a link is also shown where it really is.
-  const bind = (option: string, paths: string[]): Mount[] =>
-    paths.flatMap((path) => {
-      const real = realpathSync(path);
-      const linked = real !== path && [...read, ...write].some((folder) => folder !== path && isWithin(path, folder));
-      return [[option, real, real], ...(real === path || linked ? [] : [['--symlink', real, path] as const])];
-    });
-  const real = realpathSync(program);
-  const hidden = (sandbox.hide ?? []).filter(existsSync).map((path) => realpathSync(path));
-  const unguarded = sandbox.readOnly?.find(
-    (path) => !existsSync(path) && write.some((to) => isWithin(resolve(path), to)),
+  const given = [...(sandbox.read ?? []), ...(sandbox.write ?? [])].map((path) => resolve(path));
+  const system = given.includes('/') ? real([...SYSTEM, ...node]) : [...SYSTEM, ...node].filter(existsSync);
+  const roots = [...system, ...real(given)];
+  const hidden = real(sandbox.hide).filter((path) =>
+    roots.some((root) => isWithin(path, root) || isWithin(root, path)),
   );
-  if (unguarded) throw new UsageError(`The sandbox cannot keep ${unguarded} from being made; make it first`);
-  const guarded = (sandbox.readOnly ?? []).filter(existsSync).map((path) => realpathSync(path));
-  const writable = (path: string): boolean => ![...guarded, ...hidden].some((to) => isWithin(realpathSync(path), to));
+  const rules = listed(sandbox, hidden);
+  const shown = (path: string): boolean => anyHolds([...roots, ...given], path);
+  const isOuter = (path: string): boolean => !anyHolds([...roots, ...given.filter((other) => other !== path)], path);
+  const links = [...new Set([...given, program])].filter((path) => realpathSync(path) !== path && isOuter(path));
+  const readable = [...system, ...real([program]).filter((path) => !shown(path))];
   const all: Mount[] = [
-    ...(whole ? [] : system.map((path): Mount => ['--ro-bind', path, path])),
     ['--proc', '/proc'],
     ['--dev', '/dev'],
     ['--tmpfs', '/tmp'],
     // It holds the sockets of the system's services.
     ['--tmpfs', '/run'],
-    ...(shows(real) ? [] : [['--ro-bind', real, real] as const]),
-    ...(shows(program) || program === real ? [] : [['--symlink', real, program] as const]),
-    ...(shows(cwd) ? [] : [['--dir', cwd] as const]),
-    ...bind('--ro-bind', [...read, ...write.filter((path) => !writable(path))]),
-    ...bind('--bind', write.filter(writable)),
-    ...bind(
-      '--ro-bind',
-      guarded.filter((path) => write.some((to) => isWithin(path, realpathSync(to)))),
-    ),
+    ...readable.map((path): Mount => ['--ro-bind', path, path]),
+    ...[...rules].map(([path, writable]): Mount => [writable ? '--bind' : '--ro-bind', path, path]),
+    ...links.map((path): Mount => ['--symlink', realpathSync(path), path]),
+    ...(shown(cwd) ? [] : [['--dir', cwd] as const]),
   ];
   const depth = (mount: Mount): number => (mount.at(-1) as string).split('/').filter(Boolean).length;
+  const outermost = hidden.filter((path) => !ancestors(path).some((up) => hidden.includes(up)));
+  const folders = outermost.filter((path) => statSync(path).isDirectory());
   return [
     // An outer mount would cover an inner one that came before it.
     ...all.sort((a, b) => depth(a) - depth(b)),
-    ...hidden.flatMap((path): Mount[] =>
-      statSync(path).isDirectory()
-        ? [
-            ['--tmpfs', path],
-            ['--remount-ro', path],
-          ]
-        : [['--ro-bind', '/dev/null', path]],
-    ),
-    ...(write.includes('/') ? [] : [['--remount-ro', '/'] as const]),
+    ...outermost.map((path): Mount => (folders.includes(path) ? ['--tmpfs', path] : ['--ro-bind', '/dev/null', path])),
+    ...[...folders, ...(rules.get('/') ? [] : ['/'])].map((path): Mount => ['--remount-ro', path]),
   ];
 }
 

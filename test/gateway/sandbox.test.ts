@@ -35,6 +35,8 @@ describe.runIf(process.platform === 'linux')('in a config file', () => {
       usual: entry(program),
       host: entry(program, { sandboxEnabled: true }),
       wrapped: entry(program, { sandbox: { wrapper: ['env', 'WRAPPED=yes'] } }),
+      wide: entry(program, { sandbox: { write: ['.'], hide: ['in/keys'] } }),
+      linked: entry(program, { sandbox: { write: ['.', 'in/link'] } }),
       missing: entry(program, { sandbox: { read: ['nowhere'] } }),
     };
     const sandbox = { filesystem: { allowWrite: ['out'], denyWrite: ['out/locked'], denyRead: ['in/keys'] } };
@@ -50,6 +52,10 @@ describe.runIf(process.platform === 'linux')('in a config file', () => {
     ['own__read', 'project/in/link', 'ENOENT'],
     ['own__read', 'project/in/keys/a', 'ENOENT'],
     ['own__read', 'project/in/.env', 'EACCES'],
+    ['wide__read', 'project/mcp.json', 'EACCES'],
+    ['wide__write', 'project/mcp.json', 'EACCES'],
+    ['wide__rename', 'project/in', 'EBUSY'],
+    ['wide__write', 'project/in/new', 'done'],
     ['usual__read', 'project/in/a', 'ENOENT'],
     ['host__read', 'project/in/a', 'text'],
     ['host__read', 'project/in/keys/a', 'ENOENT'],
@@ -64,6 +70,11 @@ describe.runIf(process.platform === 'linux')('in a config file', () => {
     await attempt(gateway, 'own__write', path('project/out/a'));
     await attempt(gateway, 'own__write', path('outside'));
     expect(['project/out/a', 'outside'].map((name) => readFileSync(path(name), 'utf8'))).toEqual(['written', 'text']);
+  });
+
+  test('what a child could redirect is not trusted', async () => {
+    expect(gateway.stderr).toContain('changes to it are not followed');
+    expect((await readiness(gateway.url)).servers.linked?.reason).toContain('a link that the command could redirect');
   });
 
   test('there is no network unless it is given', async () => {

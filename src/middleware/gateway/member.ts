@@ -51,6 +51,7 @@ export class Member {
   private checking = false;
   private answers = 0;
   private quietSince = performance.now();
+  private started = false;
   private wasUp = true;
   private closing: Promise<void> | undefined = undefined;
 
@@ -108,6 +109,7 @@ export class Member {
   /** Never rejects: a server that cannot start is down. */
   async start(): Promise<void> {
     await this.service.start().catch((error) => this.lost(error, LOCAL));
+    this.started = true;
   }
 
   /** Marks it as down, and checks it until it answers. */
@@ -122,6 +124,7 @@ export class Member {
 
   /** Called every so often, in place of a timer for each call. */
   tick(now: number): void {
+    if (!this.started) return;
     if (this.answers > 0) this.quietSince = now;
     this.answers = 0;
     if (now - this.quietSince >= (this.spec.interval ?? Infinity)) this.check(LOCAL);
