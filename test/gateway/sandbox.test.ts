@@ -1,6 +1,7 @@
 /** These need Linux with bubblewrap. */
 import { chmodSync, copyFileSync, existsSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
+import { fromSandbox } from 'mcp-ferry';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { fixture, type Listening, run, serve } from '../support/processes.js';
 import { callTool } from '../support/wire.js';
@@ -119,6 +120,10 @@ describe.runIf(process.platform === 'linux')('for one command', () => {
       stderr: expect.stringContaining('The sandbox could not be made: no namespaces'),
     });
     expect(existsSync(path('ran'))).toBe(false);
+  });
+
+  test('a misspelt rule is refused, not dropped', () => {
+    expect(() => fromSandbox('true', [], { hides: ['.env'] } as object)).toThrow('hides');
   });
 
   test('a URL cannot be confined', async () => {
