@@ -114,3 +114,9 @@ test('a task is followed to its result, and Ctrl-C cancels one', async () => {
   await other('release');
   expect([await kept.exited, kept.stdout]).toEqual([0, 'kept\n']);
 });
+
+test('a legacy tool that requires a task is run as one', async () => {
+  const flags = ['--tool', 'simulate-research-query', '--args', '{"topic":"ferries"}'];
+  const called = await run(['call', ...flags, '--', ...reference('everything')]);
+  expect(called).toMatchObject({ status: 0, stdout: expect.stringContaining('Research Report: ferries') });
+});
