@@ -7,6 +7,7 @@ import { Gateway } from '../middleware/gateway/gateway.js';
 import type { MemberSpec } from '../middleware/gateway/member.js';
 import { describe, Failure, UsageError } from '../protocol/errors.js';
 import { type Context, type Service, type Source, wrap } from '../protocol/service.js';
+import { milliseconds } from '../protocol/units.js';
 import { intervalOf, patienceOf } from './combine.js';
 import { brokenSource, type EntryDefaults, healthOf, sourceOf, watchable } from './config-sources.js';
 
@@ -59,7 +60,8 @@ class Configured {
     private readonly options: ConfigOptions,
     private readonly context: Context,
   ) {
-    this.gateway = new Gateway(context);
+    const idle = options.defaults?.childIdle;
+    this.gateway = new Gateway(context, idle === undefined ? idle : milliseconds(idle, '--child-idle'));
     this.controls = new Controls({ store: options.store });
     const inner = this.controls.outer(this.gateway, context);
     let applying: Promise<void> | undefined;

@@ -1,6 +1,6 @@
 /** `--config`, with real children. */
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: config files hold variables in this form
-import { existsSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { CallToolResultSchema, ResultSchema } from '@modelcontextprotocol/sdk/types.js';
@@ -8,7 +8,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { TestClient } from '../support/clients.js';
 import { FERRY, fixture, type Listening, Running, reference, run, serve } from '../support/processes.js';
 import { answer, callTool, post } from '../support/wire.js';
-import { at, CLIENTS, entry, files, readiness } from './support.js';
+import { at, CLIENTS, entry, files, isRunning, readiness } from './support.js';
 
 const scratch = files();
 afterAll(() => scratch[Symbol.dispose]());
@@ -83,9 +83,12 @@ describe('servers of both eras beside broken entries', () => {
 
 test('legacy sessions that only list share children, and each gets its own for a call', async () => {
   const starts = join(scratch.path, 'starts');
-  const counted = entry(['sh', '-c', 'echo >> "$0"; exec "$@"', starts, ...fixture('scripted', 'legacy')]);
-  const count = (): number => (existsSync(starts) ? readFileSync(starts, 'utf8').length : 0);
+  const counted = entry(['sh', '-c', 'echo $$ >> "$0"; exec "$@"', starts, ...fixture('scripted', 'legacy')]);
+  const started = (): string[] => readFileSync(starts, 'utf8').trim().split('\n');
+  const count = (): number => started().length;
   await using gateway = await serve([
+    '--child-idle',
+    '1s',
     '--config',
     scratch.write('lazy.json', { mcpServers: { a: counted, b: counted, c: counted }, ferry }),
   ]);
@@ -98,6 +101,7 @@ test('legacy sessions that only list share children, and each gets its own for a
   await clients[0]?.call('a__change', { what: 'tools' });
   await expect.poll(() => clients.map(({ changes }) => changes)).toEqual([['tools'], [], [], []]);
   await Promise.all(clients.map((client) => client[Symbol.asyncDispose]()));
+  await expect.poll(() => started().filter(isRunning)).toEqual([]);
 });
 
 test.each(['modern', 'legacy'] as const)('connect offers one merged server to a %s host', async (era) => {

@@ -5,18 +5,10 @@ import { TestClient } from '../support/clients.js';
 import { fixture, serve } from '../support/processes.js';
 import { SdkServer } from '../support/servers.js';
 import { answer, callTool, type Fields, META, post } from '../support/wire.js';
-import { at, CLIENTS, entry, files, listen, QUIET, toolNames } from './support.js';
+import { at, CLIENTS, entry, files, isRunning, listen, QUIET, toolNames } from './support.js';
 
 const ferry = { patience: '100s' };
 const scripted = (...words: string[]): Fields => entry(fixture('scripted', 'legacy', '--', ...words));
-
-function isRunning(pid: string): boolean {
-  try {
-    return process.kill(Number(pid), 0);
-  } catch {
-    return false;
-  }
-}
 
 test.each(CLIENTS)("a reload keeps a %s client's calls, subscriptions and unchanged children", async (binding) => {
   using scratch = files();

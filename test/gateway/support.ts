@@ -89,3 +89,11 @@ export function switched(source: Source): Source & { down: boolean; hold?: Promi
   };
   return result;
 }
+
+export function isRunning(pid: string): boolean {
+  try {
+    return process.kill(Number(pid), 0);
+  } catch {
+    return false;
+  }
+}

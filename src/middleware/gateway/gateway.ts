@@ -21,8 +21,9 @@ export class Gateway implements Service {
   private readonly merged: Merged;
   private readonly direct = new WeakMap<Legs, Direct>();
 
-  constructor(context: Context) {
+  constructor(context: Context, idle = Infinity) {
     this.group = new Group(context, ({ name }) => this.changed([name]));
+    this.group.idle = idle;
     this.merged = new Merged(this.group, (call) => this.arrived(call));
   }
 

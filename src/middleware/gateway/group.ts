@@ -23,6 +23,8 @@ export class Group {
   readonly sessions = new Map<Session, Legs>();
   readonly listens = new Listens();
   patience = PATIENCE;
+  /** Milliseconds that an instance may be kept with no one using it. */
+  idle = Infinity;
   /** Replaced or removed, and finishing their calls. */
   private readonly retired = new Set<Member>();
   private timer: NodeJS.Timeout | undefined = undefined;

@@ -1,4 +1,4 @@
-import { Json } from '../../json/json.js';
+import { Json, quote } from '../../json/json.js';
 import { Code, Failure } from '../../protocol/errors.js';
 import { errorResponse, type Request, type Response, resultResponse, withParams } from '../../protocol/message.js';
 import { LOG_LEVELS } from '../../protocol/meta.js';
@@ -129,7 +129,7 @@ export class Merged {
   private named(holder: Json): [Member, Json] | undefined {
     const owned = splitName(holder.get('name')?.string ?? '');
     const member = owned && this.group.members.get(owned.server);
-    return member && [member, holder.with('name', owned.name)];
+    return member && [member, holder.with('name', Json.raw(quote(owned.name)))];
   }
 
   private unknown(what: string, holder: Json): Promise<Response> {

@@ -51,7 +51,7 @@ export class Previews {
     user.session.closed.on(() => {
       preview.users.delete(user);
       if (preview.users.size > 0 || preview.legs.session.closed.reason) return;
-      this.lingering.set(preview, setTimeout(() => this.end(preview), LINGER).unref());
+      this.lingering.set(preview, setTimeout(() => this.end(preview), Math.min(LINGER, this.group.idle)).unref());
       if (this.lingering.size > MAX_LINGERING) this.end(this.lingering.keys().next().value as Preview);
     });
     return preview;
