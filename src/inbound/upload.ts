@@ -1,4 +1,4 @@
-import type { IncomingMessage } from 'node:http';
+import type { Readable } from 'node:stream';
 import { type Bytes, detach, fromBuffer } from '../json/bytes.js';
 import type { Budget, Holder } from '../protocol/budget.js';
 import { tooLarge } from '../protocol/decode.js';
@@ -25,7 +25,7 @@ export class Upload implements Holder {
 
   /** `length` is the Content-Length, or NaN. `done` is called once. */
   constructor(
-    private readonly request: IncomingMessage,
+    private readonly request: Readable,
     private readonly length: number,
     private readonly limit: number,
     private readonly budget: Budget | undefined,

@@ -1,8 +1,2 @@
-import { readFileSync } from 'node:fs';
-
-const manifest: { name: string; version: string } = JSON.parse(
-  readFileSync(new URL('../../package.json', import.meta.url), 'utf8'),
-);
-
-/** Our `clientInfo` or `serverInfo`, where there is no one else's to relay. */
-export const FERRY = { name: manifest.name, version: manifest.version };
+/** How we name ourselves. It is not read from package.json, which an app that bundles the library does not keep. */
+export const FERRY = { name: 'mcp-ferry', version: '0.1.0' };
