@@ -33,6 +33,8 @@ export interface Outcome {
 }
 
 const PRINCIPALS = ['one', 'two', 'three'];
+/** Has no child yet when a round ends. */
+const NEWCOMER = 'newcomer';
 const SERVERS = ['modern', 'legacy'];
 const WORKERS = 12;
 /** Compiled code and grown tables stay. */
@@ -95,7 +97,7 @@ class Campaign {
     await sleep(1000);
     // A child that has only been probed is kept for its first client, for longer than an idle one.
     for (const server of [...SERVERS, 'stubborn']) {
-      await callTool(`${this.origin}/${server}/mcp`, 'pid', {}, { headers: bearer('one') });
+      await callTool(`${this.origin}/${server}/mcp`, 'pid', {}, { headers: bearer(NEWCOMER) });
     }
     for (const end = performance.now() + 2 * HANG; ; ) {
       await sleep(500);
@@ -113,8 +115,7 @@ class Campaign {
     const connect = CLIENTS[index % CLIENTS.length] as (typeof CLIENTS)[number];
     while (this.left > 0 && this.ledger.problems.length === 0) {
       const server = SERVERS[Math.floor(chance() * SERVERS.length)];
-      // A legacy session at the merged endpoint leaves children warm for minutes, which would hide a leak.
-      const merged = chance() < 0.5 && connect === CLIENTS[0];
+      const merged = chance() < 0.25;
       const client = await bounded(
         'A handshake',
         connect(merged ? this.origin : `${this.origin}/${server}`, bearer(principal)),
@@ -185,7 +186,7 @@ export async function soak(settings: Settings): Promise<Outcome> {
     renameSync(`${config}.new`, config);
   };
   writeConfig();
-  writeFileSync(tokens, PRINCIPALS.map((name) => `${name} token-of-principal-${name}\n`).join(''));
+  writeFileSync(tokens, [...PRINCIPALS, NEWCOMER].map((name) => `${name} token-of-principal-${name}\n`).join(''));
   const [node, main] = FERRY as [string, string];
   const gauge = pathToFileURL(resolve('build/test/soak/gauge.js')).href;
   const options = [
@@ -213,7 +214,7 @@ export async function soak(settings: Settings): Promise<Outcome> {
   const grown = (now: Gauges): string[] =>
     GAUGES.filter((name) => now[name] > before[name] + (name === 'memory' ? MEMORY_SLACK : 0));
   const after = await campaign.rest((gauges) => grown(gauges).length === 0);
-  for (const name of grown(after)) ledger.problem(`Its ${name} did not return to where they began`);
+  for (const name of grown(after)) ledger.problem(`${name}: ${before[name]} at first, ${after[name]} at the end`);
   ledger.reconcile(readFileSync(journal, 'utf8').trim().split('\n'));
   if ((ledger.counts.answered ?? 0) < settings.calls) ledger.problem('Too few calls succeeded to show anything');
   for (const line of ferry.stderr.match(/^(?!\{).+|^.*"level":"error".*/gm) ?? []) ledger.problem(`It logged ${line}`);
