@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, Failure } from '../protocol/errors.js';
 import type { Context } from '../protocol/service.js';
-import { connectRedis, type Redis, storeDown } from '../stores/redis.js';
+import { connectRedis, gathering, type Redis, storeDown } from '../stores/redis.js';
 import { Replica } from './replica.js';
 import { type Address, Identity, senderOf } from './seal.js';
 import type { Tunnel } from './tunnel.js';
@@ -134,7 +134,7 @@ export class Mesh {
     const replica = new Replica(address, key, async (frame) => {
       if (identity !== this.identity) return false;
       try {
-        return (await this.redis.publish(channelOf(address), identity.seal(key, frame))) > 0;
+        return (await gathering(this.redis).publish(channelOf(address), identity.seal(key, frame))) > 0;
       } catch (error) {
         if (identity === this.identity) this.reset();
         throw error;

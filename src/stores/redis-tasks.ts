@@ -1,4 +1,4 @@
-import { type Redis, storeDown } from './redis.js';
+import { gathering, type Redis, storeDown } from './redis.js';
 import { decodeRecord, encodeRecord, HEAD_SIZE, type TaskRecord, type TaskStore } from './task-store.js';
 
 const PUT = `
@@ -23,7 +23,7 @@ export class RedisTasks implements TaskStore {
   }
 
   async get(id: string): Promise<TaskRecord | undefined> {
-    const stored = await this.redis.getBuffer(`ferry:task:${id}`).catch(failed);
+    const stored = await gathering(this.redis).getBuffer(`ferry:task:${id}`).catch(failed);
     return stored ? decodeRecord(id, stored) : undefined;
   }
 

@@ -18,6 +18,16 @@ export function storeDown(cause?: unknown): Failure {
   return new Failure('overloaded', 'The store is unavailable; try again', { headers: { 'retry-after': '1' }, cause });
 }
 
+/** Gathers the commands of this turn of the event loop into one system call. */
+export function gathering(client: Redis): Redis {
+  const { stream } = client;
+  if (stream && !stream.writableCorked) {
+    stream.cork();
+    setImmediate(() => stream.uncork());
+  }
+  return client;
+}
+
 /**
  * Resolves after the first try to connect, however that went. The client reconnects until `disconnect()`; while it is
  * down, each command rejects at once, and none is queued or sent twice. Outages go to `log`. Throws UsageError.
@@ -33,6 +43,7 @@ export async function connectRedis(url: string, log?: Log): Promise<Redis> {
     autoResubscribe: false,
     maxRetriesPerRequest: 0,
     connectTimeout: PATIENCE,
+    disconnectTimeout: 100,
     commandTimeout: PATIENCE,
     socketTimeout: 2 * PATIENCE,
     keepAlive: 10_000,
