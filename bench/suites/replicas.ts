@@ -1,11 +1,13 @@
 /** What a shared store costs: plain calls, calls that another replica owns, and polls of tasks. */
 import { fixture, folder, type Listening, serve } from '../../test/support/processes.js';
 import { redis } from '../../test/support/redis.js';
-import { DECLARED, TaskClient } from '../../test/tasks/support.js';
+import { EXTENSION, TaskClient } from '../../test/tasks/support.js';
 import { modernCall, modernHeaders, openSession, request, toolCall } from '../calls.js';
 import { program, underLoad } from '../contenders.js';
 import type { Load } from '../measure.js';
 import type { Suite } from '../report.js';
+
+const DECLARED = { 'io.modelcontextprotocol/clientCapabilities': { extensions: { [EXTENSION]: {} } } };
 
 async function sessionCall(url: string): Promise<Load> {
   return { body: toolCall('legacy', 'echo'), headers: await openSession(url) };

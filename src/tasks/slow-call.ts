@@ -52,7 +52,10 @@ export class SlowCall implements Peer {
     const asked = metaOf(given.params).get(PROGRESS_TOKEN);
     this.sent = asked ? given : withParams(given, withMeta(given.params, PROGRESS_TOKEN, 0));
     call.cancel.on(this.follow);
-    const watched: WatchedCall = { ...call, peer: this, cancel: this.cancel, [SLOW_CALL]: this };
+    // A spread that adds a key is slow, and every fast call comes through here.
+    const { principal, session, headers, server } = call;
+    const { cancel } = this;
+    const watched: WatchedCall = { principal, session, peer: this, cancel, headers, server, [SLOW_CALL]: this };
     this.running = send(this.sent, watched);
     this.watch = promoter.ticker.watch(this);
     this.response = new Promise((resolve, reject) => {
