@@ -1,4 +1,4 @@
-import type { Server as HttpServer } from 'node:http';
+import { type Server as HttpServer, ServerResponse } from 'node:http';
 import { Server } from 'node:net';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { settles } from '../protocol/cancel.js';
@@ -8,6 +8,18 @@ import type { Dispatcher } from './dispatcher.js';
 const PATIENCE = 1000;
 /** A turn of the event loop that takes fewer milliseconds than this had nothing to do. */
 const LULL = 0.1;
+
+/**
+ * Keeps a balancer from reusing the connection of a response that may end during a shutdown: a stream, or one that is
+ * sent while draining. The next call on it would arrive just as the last one lets the process go.
+ */
+export function joinBalancer(server: HttpServer, dispatcher: Dispatcher): void {
+  function writeHead(this: ServerResponse, status: number, headers: string[]): ServerResponse {
+    if (dispatcher.draining || !headers.includes('content-length')) this.shouldKeepAlive = false;
+    return ServerResponse.prototype.writeHead.call(this, status, headers);
+  }
+  server.prependListener('request', (_request, response) => Object.assign(response, { writeHead }));
+}
 
 /**
  * Stops taking requests from a load balancer that has not been told to stop sending. A balancer tries another replica
