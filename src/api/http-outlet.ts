@@ -3,6 +3,7 @@ import type { CallerOptions } from '../auth/caller-options.js';
 import { callersOf } from '../auth/callers.js';
 import { Endpoint, type EndpointOptions } from '../inbound/endpoint.js';
 import { OriginGuard } from '../inbound/origin-guard.js';
+import { defaultCapacity } from '../middleware/limits/capacity.js';
 import { UsageError } from '../protocol/errors.js';
 import { ANONYMOUS, LOCAL, type Principal, type Source } from '../protocol/service.js';
 import { byteCount, type Duration, milliseconds, type Size } from '../protocol/units.js';
@@ -39,13 +40,13 @@ function publicHosts({ publicUrl }: HttpOptions): string[] {
   throw new UsageError('--public-url takes a URL such as https://mcp.example.com/mcp');
 }
 
-/** Starts nothing. Throws UsageError. */
-export function openHttpOutlet(source: Source, options: HttpOptions, route?: EndpointOptions['route']): HttpOutlet {
+/** It is `mounted` in an application's server, unless it has a port of its own. Starts nothing. Throws UsageError. */
+export function openHttpOutlet(source: Source, options: HttpOptions, { mounted } = { mounted: true }): HttpOutlet {
   const { maxSessions = 10_000, maxBuffered, log = stderrLog() } = options;
   if (!Number.isInteger(maxSessions) || maxSessions < 1)
     throw new UsageError('--max-sessions takes a whole number above zero');
   const hosts = [...(options.allowHosts ?? []), ...publicHosts(options)];
-  const { gates, middleware } = callersOf(options, log);
+  const { gates, middleware } = callersOf(options, mounted, log);
   const settings: EndpointOptions = {
     guard: new OriginGuard(options.allowOrigins ?? [], hosts),
     gates,
@@ -54,11 +55,10 @@ export function openHttpOutlet(source: Source, options: HttpOptions, route?: End
     sessionIdle: milliseconds(options.sessionIdle ?? '30m', '--session-idle'),
     maxSessions,
     maxBuffered: maxBuffered === undefined ? undefined : byteCount(maxBuffered, '--max-buffered'),
-    route,
   };
   const outlet = openOutlet(
     source,
-    { ...options, log, middleware: [...middleware, ...(options.middleware ?? [])] },
+    { ...options, log, middleware: [...middleware, defaultCapacity, ...(options.middleware ?? [])] },
     false,
   );
   // Middleware is opened from the inside out.

@@ -82,7 +82,11 @@ export async function serveHttp(source: Source, options: ServeHttpOptions = {}):
   }
   const server = await newServer(options);
   const allowHosts = [...(options.allowHosts ?? []), ...ownHosts(host)];
-  const { endpoint, dispatcher, principal, drain } = openHttpOutlet(source, { ...options, allowHosts });
+  const { endpoint, dispatcher, principal, drain } = openHttpOutlet(
+    source,
+    { ...options, allowHosts },
+    { mounted: false },
+  );
   server.on('request', (request, response) => {
     endpoint.handle(new NodeExchange(request, response, principal));
   });

@@ -2,7 +2,7 @@ import { UsageError } from '../protocol/errors.js';
 import { byLevel, LEVELS, type Level, type Log, type LogFields, printable } from '../protocol/log.js';
 
 export interface LogOptions {
-  /** The least severe level that is written. Default: `info`. */
+  /** The least severe level that is written. Only `silent` hides audit lines. Default: `info`. */
   level?: Level | 'silent' | undefined;
   /** Default: `text` on a terminal, and `json` lines otherwise. */
   format?: 'text' | 'json' | undefined;
@@ -32,8 +32,17 @@ export function stderrLog({ level: least = 'info', format }: LogOptions = {}): L
   const threshold = [...LEVELS, 'silent'].indexOf(least);
   if (threshold < 0) throw new UsageError(`The log level must be one of ${LEVELS.join(', ')} or silent`);
   const render = (format ?? (process.stderr.isTTY ? 'text' : 'json')) === 'text' ? text : json;
+  const write = (line: string): boolean => process.stderr.write(`${printable(line)}\n`);
+  let dropped = 0;
   return byLevel((level) => (message, fields) => {
-    if (LEVELS.indexOf(level) < threshold || process.stderr.writableLength > MAX_BACKLOG) return;
-    process.stderr.write(`${printable(render(level, message, fields))}\n`);
+    // Audit lines are asked for by a switch of their own, which a quieter log must not undo.
+    if (least === 'silent' || (LEVELS.indexOf(level) < threshold && message !== 'audit')) return;
+    if (process.stderr.writableLength > MAX_BACKLOG) {
+      dropped++;
+      return;
+    }
+    if (dropped > 0) write(render('warn', 'Log lines were dropped, because stderr was not read', { dropped }));
+    dropped = 0;
+    write(render(level, message, fields));
   });
 }

@@ -2,7 +2,7 @@
 import { Failure, UsageError } from '../protocol/errors.js';
 import { type Exchange, type Gate, header } from '../protocol/exchange.js';
 import type { Log } from '../protocol/log.js';
-import { type Middleware, type Principal, wrap } from '../protocol/service.js';
+import { LOCAL, type Middleware, type Principal, wrap } from '../protocol/service.js';
 import { isLoopback } from '../wire/loopback.js';
 import { envGate, startsForCallers } from './caller-env.js';
 import { type CallerOptions, isAuthenticated } from './caller-options.js';
@@ -26,18 +26,23 @@ export interface Callers {
   readonly middleware: Middleware[];
 }
 
-function problemWith(options: CallerOptions): string | undefined {
+/** Whether our own authentication tells several principals apart. */
+function isPersonal({ tokens, issuer, verify }: CallerOptions): boolean {
+  return (tokens ?? issuer ?? verify) !== undefined;
+}
+
+function problemWith(options: CallerOptions, mounted: boolean): string | undefined {
   const { issuer, verify, algorithms = ALGORITHMS, introspection, callerEnv = {} } = options;
   const url = issuer !== undefined && URL.canParse(issuer) ? new URL(issuer) : undefined;
   if (issuer === undefined) {
     if (introspection ?? options.audiences ?? options.algorithms)
       return 'Audiences, algorithms and introspection need --issuer';
-    if (!verify && Object.values(callerEnv).some((source) => 'claim' in source))
+    if (!verify && !mounted && Object.values(callerEnv).some((source) => 'claim' in source))
       return '--env-from-claim needs --issuer';
   } else if (url?.protocol !== 'https:' && !(url?.protocol === 'http:' && isLoopback(url.hostname))) {
     return '--issuer takes an https:// URL';
   } else if (options.publicUrl === undefined) return "--issuer needs --public-url, which is the tokens' audience";
-  if (options.scopes && !(options.tokens ?? issuer ?? verify)) return 'Scopes need --issuer or --tokens-file';
+  if (options.scopes && !mounted && !isPersonal(options)) return 'Scopes need --issuer or --tokens-file';
   if (algorithms.length === 0 || !algorithms.every((name) => ALGORITHMS.includes(name))) {
     return `--jwt-algorithm must be one of ${ALGORITHMS.join(', ')}`;
   }
@@ -69,7 +74,7 @@ function unverified(cause: unknown): never {
   throw new Failure('unavailable', 'The token cannot be verified just now', details);
 }
 
-function bearerGate(options: CallerOptions, verify: Verify | undefined, resource: Resource, scopes?: Scopes): Gate {
+function bearerGate(options: CallerOptions, verify: Verify | undefined, resource: Resource): Gate {
   const { token: single, tokens = [] } = options;
   const fixed = single === undefined ? tokens : [{ name: 'token', token: single }, ...tokens];
   const named = fixed.length > 0 ? namedTokens(fixed) : undefined;
@@ -82,7 +87,6 @@ function bearerGate(options: CallerOptions, verify: Verify | undefined, resource
       throw resource.unauthenticated(url, 'The token is for another audience');
     }
     exchange.principal = principal;
-    scopes?.admit(exchange);
     return false;
   };
   const issued = options.verify === undefined;
@@ -103,27 +107,27 @@ function bearerGate(options: CallerOptions, verify: Verify | undefined, resource
   };
 }
 
-/** Starts nothing. Throws UsageError. */
-export function callersOf(options: CallerOptions, log: Log): Callers {
-  const problem = problemWith(options);
+/** A `mounted` handler may be told its callers by the application. Starts nothing. Throws UsageError. */
+export function callersOf(options: CallerOptions, mounted: boolean, log: Log): Callers {
+  const problem = problemWith(options, mounted);
   if (problem) throw new UsageError(problem);
   const { issuer, callerEnv = {} } = options;
   const { gates, middleware }: Callers = { gates: [], middleware: [] };
-  if (isAuthenticated(options)) {
-    const resource = new Resource(options);
-    const scopes = options.scopes && new Scopes(options.scopes, resource);
-    const tokens = issuer === undefined || options.verify ? undefined : issuerTokens(issuer, options, log);
-    gates.push(bearerGate(options, options.verify ?? tokens?.verify, resource, scopes));
-    if (issuer !== undefined) middleware.push(resource.completesChallenges);
-    if (scopes) middleware.push(scopes.middleware);
-    if (tokens)
-      middleware.push((next) => wrap(next, { start: () => Promise.all([next.start(), tokens.load()]).then() }));
-  }
+  const authenticated = isAuthenticated(options);
+  const resource = new Resource(options);
+  const tokens = issuer === undefined || options.verify ? undefined : issuerTokens(issuer, options, log);
+  if (authenticated) gates.push(bearerGate(options, options.verify ?? tokens?.verify, resource));
+  if (issuer !== undefined) middleware.push(resource.completesChallenges);
+  if (options.scopes) middleware.push(new Scopes(options.scopes, resource).middleware);
+  if (tokens) middleware.push((next) => wrap(next, { start: () => Promise.all([next.start(), tokens.load()]).then() }));
   const mapped = Object.keys(callerEnv).length > 0;
   if (mapped) {
-    gates.push(envGate(callerEnv, isAuthenticated(options)));
+    gates.push(envGate(callerEnv, authenticated));
     middleware.push(startsForCallers);
   }
-  if (mapped || (options.tokens ?? issuer ?? options.verify)) middleware.push(sealedState(options.stateSecret));
+  if (mapped || isPersonal(options)) middleware.push(sealedState(options.stateSecret, () => true));
+  else if (mounted && !authenticated) {
+    middleware.push(sealedState(options.stateSecret, ({ id, anonymous }) => !anonymous && id !== LOCAL.id));
+  }
   return { gates, middleware };
 }

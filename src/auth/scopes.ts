@@ -1,7 +1,7 @@
 /** Scopes for each method and tool. They are decided on the validated body, never on the headers that mirror it. */
 import type { Bytes } from '../json/bytes.js';
 import { reported } from '../middleware/refusals.js';
-import { locate, nameMatcher, type Target } from '../middleware/target.js';
+import { claimedTarget, isDisguised, locate, nameMatcher, type Target } from '../middleware/target.js';
 import { parseFromClient, toClientMessage } from '../protocol/decode.js';
 import { Failure, UsageError } from '../protocol/errors.js';
 import { type Exchange, type Route, routeOf } from '../protocol/exchange.js';
@@ -9,6 +9,8 @@ import type { Message, Notification, Request } from '../protocol/message.js';
 import { type Middleware, type Principal, wrap } from '../protocol/service.js';
 import type { ScopeRules } from './caller-options.js';
 import type { Resource } from './resource.js';
+
+const KEYS = ['required', 'methods', 'tools', 'implies'];
 
 interface Rule {
   readonly matches: (name: string, server: string | undefined) => boolean;
@@ -25,6 +27,10 @@ function rulesOf(rules: ScopeRules['tools'] = {}): Rule[] {
     matches: nameMatcher(name, false),
     scopes: checked(scopes),
   }));
+}
+
+function holds({ scopes }: Principal, needed: readonly string[]): boolean {
+  return needed.every((scope) => scopes.includes(scope));
 }
 
 type Refusal = (message: Request | Notification, principal: Principal, route: Route) => Failure | undefined;
@@ -56,28 +62,35 @@ export class Scopes {
     rules: ScopeRules,
     private readonly resource: Resource,
   ) {
+    const unknown = Object.keys(rules).find((key) => !KEYS.includes(key));
+    // A misspelt rule that was ignored would let everyone in.
+    if (unknown !== undefined) throw new UsageError(`"scopes" has no "${unknown}"; it takes ${KEYS.join(', ')}`);
     this.required = checked(rules.required ?? []);
     this.methods = rulesOf(rules.methods);
     this.tools = rulesOf(rules.tools);
     this.implies = new Map(Object.entries(rules.implies ?? {}).map(([scope, more]) => [scope, checked(more)]));
   }
 
-  /** Throws a Failure unless the caller has what every request needs. */
-  admit({ principal, url }: Exchange): void {
-    if (!this.holds(principal, this.required)) throw this.resource.insufficient(routeOf(url), this.required);
-  }
-
   readonly middleware: Middleware = (next, context) => {
+    context.gates.push((exchange) => {
+      exchange.principal = this.widened(exchange.principal);
+      if (holds(exchange.principal, this.required)) return false;
+      const target = claimedTarget(next, exchange) ?? locate(next, exchange.method, undefined, undefined);
+      const failure = this.resource.insufficient(routeOf(exchange.url), this.required);
+      throw reported(context, target, exchange.principal, failure);
+    });
     if (this.methods.length + this.tools.length === 0) return next;
     const refusal: Refusal = ({ method, params }, principal, route) => {
       const target = locate(next, method, params.get('name')?.string, route.server);
       const needed = this.neededFor(target);
-      if (this.holds(principal, needed)) return undefined;
+      if (holds(principal, needed)) return undefined;
       return reported(context, target, principal, this.resource.insufficient(route, [...new Set(needed)]));
     };
     context.gates.push((exchange) => {
       const route = exchange.method === 'POST' ? routeOf(exchange.url) : undefined;
-      return route?.endpoint === 'messages' && screen(exchange, route, context.maxMessage, refusal);
+      // A name that no server has must not become a metric's label.
+      if (route?.endpoint !== 'messages' || (route.server !== undefined && !next.hasServer(route.server))) return false;
+      return screen(exchange, route, context.maxMessage, refusal);
     });
     return wrap(next, {
       request(request, call) {
@@ -95,17 +108,18 @@ export class Scopes {
   private neededFor({ method, kind, name, server }: Target): string[] {
     const needed = [...this.required];
     for (const { matches, scopes } of this.methods) if (matches(method, undefined)) needed.push(...scopes);
-    if (kind !== 'tool') return needed;
+    if (kind !== 'tool' && !isDisguised(method)) return needed;
     // A lax server might read a name out of anything, so what has none needs what any tool would.
     for (const { matches, scopes } of this.tools)
       if (name === undefined || matches(name, server)) needed.push(...scopes);
     return needed;
   }
 
-  private holds({ scopes }: Principal, needed: readonly string[]): boolean {
-    if (needed.every((scope) => scopes.includes(scope))) return true;
-    const held = new Set(scopes);
+  /** The principal with the scopes that its own imply, so that policy, metrics and the server see the same ones. */
+  private widened(principal: Principal): Principal {
+    if (!principal.scopes.some((scope) => this.implies.has(scope))) return principal;
+    const held = new Set(principal.scopes);
     for (const scope of held) for (const narrower of this.implies.get(scope) ?? []) held.add(narrower);
-    return needed.every((scope) => held.has(scope));
+    return { ...principal, scopes: [...held] };
   }
 }

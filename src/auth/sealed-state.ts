@@ -7,8 +7,19 @@ import { type Middleware, type Principal, wrap } from '../protocol/service.js';
 const SEALED = /^[^.]*\.([\w-]{43})\./;
 const STATE = 'requestState';
 
-export function sealedState(secret: string | undefined): Middleware {
-  return (next, { instance }) => {
+const FOREIGN =
+  'A requestState that another process signed was refused. ' +
+  'To let calls go on across replicas and restarts, give them all one MCP_FERRY_STATE_SECRET (stateSecret)';
+
+/** Principals that it is not `wanted` for pass as they are. */
+export function sealedState(secret: string | undefined, wanted: (principal: Principal) => boolean): Middleware {
+  return (next, { instance, log }) => {
+    let advised = secret !== undefined;
+    const advise = (sealed: string): void => {
+      if (advised || !SEALED.test(sealed) || sealed.startsWith(`${instance}.`)) return;
+      advised = true;
+      log.warn(FOREIGN);
+    };
     const key = secret ?? randomBytes(32);
     const mac = (state: string, { id, env }: Principal): string =>
       createHmac('sha256', key)
@@ -28,9 +39,11 @@ export function sealedState(secret: string | undefined): Middleware {
     };
     return wrap(next, {
       request(request, call) {
+        if (!wanted(call.principal)) return next.request(request, call);
         const sealed = request.params.get(STATE);
         const state = sealed && unseal(sealed.string ?? '', call.principal);
         if (sealed && sealed.type !== 'null' && state === undefined) {
+          advise(sealed.string ?? '');
           const message = "The requestState is unknown, or another caller's; start the call again";
           return Promise.resolve(errorResponse(Code.invalidParams, message));
         }

@@ -10,7 +10,8 @@ export function parseTokens(text: string): NamedToken[] {
     const line = raw.trim();
     if (line === '' || line.startsWith('#')) return [];
     const [, name, , token, rest = ''] = LINE.exec(line) ?? [];
-    if (name && token && !/^[=:]$/.test(token)) return [{ name, token, scopes: scopesOf(rest.split(/\s#/)[0]) }];
+    if (name && token && !/^[=:]$/.test(token))
+      return [{ name, token, scopes: scopesOf(rest.split(/\s#/)[0]?.replaceAll(',', ' ')) }];
     throw new UsageError(`--tokens-file: line ${index + 1} is not "name token [scope...]" in UTF-8`);
   });
   if (tokens.length === 0) throw new UsageError('--tokens-file holds no token');

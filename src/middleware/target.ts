@@ -6,13 +6,20 @@ import { mergedName, serverName, splitName, splitUri } from '../protocol/server-
 import type { Call, Service } from '../protocol/service.js';
 import { MODERN } from '../protocol/versions.js';
 import { decodeValue } from '../wire/mirrored.js';
-import { anyGlob, anyLooseGlob, type Globs, type Matcher } from './glob.js';
+import { anyGlob, anyLooseGlob, type Globs, loose, type Matcher } from './glob.js';
 
 /** The requests that a client can make in some revision. */
 export const METHODS: ReadonlySet<string> = new Set([
   ...[...CACHEABLE, ...MAY_ASK, ...REMOVED, LISTEN, 'completion/complete'],
   ...['tasks/get', 'tasks/update', 'tasks/cancel', 'tasks/result', 'tasks/list'],
 ]);
+
+const LOOSE_METHODS = new Set([...METHODS].map(loose));
+
+/** Whether a server that ignores letter case would take an unknown method for one that rules are about. */
+export function isDisguised(method: string): boolean {
+  return !METHODS.has(method) && method.length < 100 && LOOSE_METHODS.has(loose(method));
+}
 
 export type Kind = 'tool' | 'prompt' | 'resource';
 

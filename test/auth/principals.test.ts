@@ -12,7 +12,7 @@ const files = folder();
 const tokensFile = join(files.path, 'tokens');
 writeFileSync(
   tokensFile,
-  '\ufeff# callers\r\nalice a-token==  write # the author\r\n\r\nalice = "a-second"\r\nbob:b-token\r\n',
+  '\ufeff# callers\r\nalice a-token==  read,write # the author\r\n\r\nalice = "a-second"\r\nbob:b-token\r\n',
 );
 afterAll(() => files[Symbol.dispose]());
 

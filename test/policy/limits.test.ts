@@ -1,4 +1,4 @@
-import { capacity, rateLimit, wrap } from 'mcp-ferry';
+import { capacity, type Middleware, rateLimit, wrap } from 'mcp-ferry';
 import { expect, test, vi } from 'vitest';
 import { connectRedis } from '../../src/stores/redis.js';
 import { fixture, serve } from '../support/processes.js';
@@ -99,8 +99,34 @@ test('calls are capped for each principal and in all, and a cancelled one frees 
   const refused = await post(ferry.url, 'tools/list');
   expect([refused.status, refused.headers.get('retry-after')]).toEqual([503, '1']);
   expect((await (await legacySession(ferry.url))(rpc('tools/list', {}))).status).toBe(503);
+  for (const method of ['tasks/get', 'tasks/update']) {
+    expect([429, 503]).not.toContain(await statusOf(ferry.url, method, { taskId: 'a' }, as('ann')));
+  }
   controller.abort();
   await expect.poll(() => statuses(ferry.url, ['read'], as('ann'))).toEqual([200]);
+});
+
+test.each([
+  ['by default, one principal has 10,000 calls open and leaves room for others', [], 429],
+  ["a cap of one's own replaces the default", [capacity({ maxCalls: 30_000 })], 200],
+])('%s', async (_name, chosen, status) => {
+  let held = 0;
+  const holding: Middleware = (next) =>
+    wrap(next, {
+      request(request, call) {
+        if (request.params.get('name')?.string !== 'hold') return next.request(request, call);
+        held++;
+        return call.cancel.race(new Promise(() => {}));
+      },
+    });
+  await using ferry = await shelf(...chosen, holding);
+  for (let sessions = 1; sessions <= 10; sessions++) {
+    const send = await legacySession(ferry.url);
+    send(Array.from({ length: 1000 }, (_, id) => rpc('tools/call', { name: 'hold' }, id))).catch(() => {});
+    await expect.poll(() => held).toBe(sessions * 1000);
+  }
+  expect(await statuses(ferry.url, ['read'])).toEqual([status]);
+  expect(await statuses(ferry.url, ['read'], as('ann'))).toEqual([200]);
 });
 
 test('streams are capped apart from calls', async () => {

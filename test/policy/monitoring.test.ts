@@ -5,7 +5,7 @@ import { json } from 'node:stream/consumers';
 import { metrics } from 'mcp-ferry';
 import { expect, test } from 'vitest';
 import { fixture, type Running, run, serve } from '../support/processes.js';
-import { answer, callTool, type Fields, post } from '../support/wire.js';
+import { answer, callTool, type Fields, META, post } from '../support/wire.js';
 import { as, legacySession, listen, rpc, shelf, statusOf, toolValue } from './support.js';
 
 const SHELF = ['--deny-tool', 'delete_*', '--', ...fixture('shelf', 'modern')];
@@ -37,6 +37,12 @@ test('each request has one audit line, refusals too, with no arguments or secret
     { tool: 'delete_\n{"forged":1}\x1b[2J', outcome: 'forbidden' },
   ]);
   expect(ferry.stderr).not.toContain('hunter2');
+});
+
+test('a quieter log still has its audit lines', async () => {
+  const call = `${JSON.stringify(rpc('tools/call', { name: 'read', _meta: META }))}\n`;
+  const ferry = await run(['connect', '--audit', '--log-level', 'error', ...SHELF], {}, call);
+  expect(auditLines(ferry)).toMatchObject([{ tool: 'read', outcome: 'ok' }]);
 });
 
 test('in a text log, a name can forge neither a line nor a field', async () => {

@@ -41,7 +41,8 @@ export class MirroredArguments {
   private catalog(request: Request, call: Call): ToolCatalog {
     const { principal, session, server } = call;
     const capabilities = capabilitiesOf(request);
-    const key = session ?? hash('sha256', JSON.stringify([principal.id, principal.scopes, server, capabilities.bytes]));
+    const { id, scopes, env } = principal;
+    const key = session ?? hash('sha256', JSON.stringify([id, scopes, env, server, capabilities.bytes]));
     const known = this.catalogs.get(key);
     if (known) return known;
     const meta = session ? undefined : modernMeta(capabilities, metaOf(request.params).get(CLIENT_INFO));

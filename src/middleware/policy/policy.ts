@@ -11,22 +11,14 @@ import {
   wrap,
 } from '../../protocol/service.js';
 import { decodeValue } from '../../wire/mirrored.js';
-import { loose } from '../glob.js';
 import { refusingGate } from '../refusals.js';
-import { isNotice, locate, METHODS, type Target, targetOf } from '../target.js';
+import { isDisguised, isNotice, locate, type Target, targetOf } from '../target.js';
 import { MirroredArguments } from './arguments.js';
 import { type Fact, LATER, type PolicyOptions, Rulebook, type Subject, UNKNOWN } from './rulebook.js';
 import { forbidden, View } from './view.js';
 
 /** The rules in force. They may change between two messages of one session or stream. */
 export type Rules = () => Rulebook | undefined;
-
-const LOOSE_METHODS = new Set([...METHODS].map(loose));
-
-/** Whether a server that ignores letter case would take an unknown method for one that rules are about. */
-function isDisguised(method: string): boolean {
-  return !METHODS.has(method) && method.length < 100 && LOOSE_METHODS.has(loose(method));
-}
 
 /** In front of a gateway, a resource or a list is of no one server. `untold` then stands for the server. */
 function subjectOf(next: Service, book: Rulebook, target: Target, untold: Fact): Subject {
