@@ -1,7 +1,7 @@
 import { unwatchFile, watchFile } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 import { type Config, type Entry, type LoadOptions, loadConfig } from '../config/load.js';
-import { Controls } from '../config/settings.js';
+import { Controls, type Settings } from '../config/settings.js';
 import type { Target } from '../config/target.js';
 import { Gateway } from '../middleware/gateway/gateway.js';
 import type { MemberSpec } from '../middleware/gateway/member.js';
@@ -21,6 +21,8 @@ export interface ConfigOptions extends LoadOptions {
   watch?: boolean | undefined;
   /** A `redis://` or `valkey://` URL, through which replicas share the file's rate limits. */
   store?: string | undefined;
+  /** Joins the file's own. Both policies and both sets of rates hold; otherwise a key here replaces the file's. */
+  settings?: Settings | undefined;
 }
 
 export interface ConfigSource extends Source {
@@ -62,7 +64,7 @@ class Configured {
   ) {
     const idle = options.defaults?.childIdle;
     this.gateway = new Gateway(context, idle === undefined ? idle : milliseconds(idle, '--child-idle'));
-    this.controls = new Controls({ store: options.store });
+    this.controls = new Controls(options.store, options.settings);
     const inner = this.controls.outer(this.gateway, context);
     let applying: Promise<void> | undefined;
     const applied = (): Promise<void> => {

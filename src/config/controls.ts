@@ -6,12 +6,13 @@ import type { RateRule } from '../middleware/limits/rate.js';
 import { rateLimit } from '../middleware/limits/rate-limit.js';
 import { audit } from '../middleware/monitoring/audit.js';
 import { type MetricsOptions, metrics } from '../middleware/monitoring/metrics.js';
-import { enforce, policyGate, refuseListen } from '../middleware/policy/policy.js';
+import { enforce, policy, policyGate, refuseListen } from '../middleware/policy/policy.js';
 import { type PolicyOptions, Rulebook } from '../middleware/policy/rulebook.js';
 import { Socket } from '../middleware/socket.js';
 import { LISTEN } from '../protocol/methods.js';
 import { type Middleware, type Service, wrap } from '../protocol/service.js';
 
+/** The keys under `"ferry"` for policy, limits, the cache and monitoring. */
 export interface Settings {
   policy?: PolicyOptions | undefined;
   limits?: (CapacityOptions & { rates?: readonly RateRule[] | undefined }) | undefined;
@@ -20,20 +21,30 @@ export interface Settings {
   metrics?: boolean | MetricsOptions | undefined;
 }
 
-function optionsOf<T>(setting: boolean | T | undefined): Partial<T> | undefined {
-  return setting === true ? {} : setting || undefined;
+/** The options of a setting that may also be a switch, with those that are given beside the file in place of its own. */
+function optionsOf<T extends object>(
+  file: boolean | T | undefined,
+  given: boolean | T | undefined,
+): Partial<T> | undefined {
+  if (!(given ?? file)) return undefined;
+  const entries = [file, given].flatMap((setting) => (typeof setting === 'object' ? Object.entries(setting) : []));
+  return Object.fromEntries(entries.filter(([, value]) => value !== undefined)) as Partial<T>;
 }
 
 /** The policy, limits, cache and monitoring of one gateway. What a reload leaves as it was keeps its counts. */
 export class Controls {
   private book: Rulebook | undefined = undefined;
   private results: ResultCache | undefined = undefined;
-  private settings: Settings = {};
+  private caching: CacheOptions | undefined = undefined;
   /** Outermost first: what is refused is still observed. */
   private readonly sockets = [new Socket(), new Socket(), new Socket(), new Socket()] as const;
   private readonly rules = (): Rulebook | undefined => this.book;
 
-  constructor(private readonly options: { store?: string | undefined } = {}) {}
+  /** `given` are the settings beside the file's, such as the command's flags. */
+  constructor(
+    private readonly store: string | undefined,
+    private readonly given: Settings = {},
+  ) {}
 
   /** Wraps the whole gateway. */
   readonly outer: Middleware = (next, context) => {
@@ -48,7 +59,8 @@ export class Controls {
         })();
       },
     });
-    return this.sockets.reduceRight((inner, socket) => socket.open(inner, context), guarded);
+    const screened = this.given.policy ? policy(this.given.policy)(guarded, context) : guarded;
+    return this.sockets.reduceRight((inner, socket) => socket.open(inner, context), screened);
   };
 
   /** Wraps one server, where each request bears the server's own names. */
@@ -59,22 +71,23 @@ export class Controls {
   /** Rejects, and changes nothing, if the settings cannot be applied. Calls must not overlap. */
   async update(settings: Settings): Promise<void> {
     const book = settings.policy && new Rulebook(settings.policy);
-    const caching = optionsOf(settings.cache);
-    const sameCache = isDeepStrictEqual(settings.cache, this.settings.cache);
+    const { given, store } = this;
+    const caching = optionsOf(settings.cache, given.cache);
+    const sameCache = isDeepStrictEqual(caching, this.caching);
     const results = sameCache ? this.results : caching && new ResultCache(caching);
-    const { rates = [], ...caps } = settings.limits ?? {};
+    const { rates: _, ...caps } = optionsOf(settings.limits, given.limits) ?? {};
+    const rates = [given, settings].flatMap(({ limits }) => limits?.rates ?? []);
     const [auditing, metering, capping, rating] = this.sockets;
-    const { store } = this.options;
     await Socket.replace([
-      auditing.plan(optionsOf<object>(settings.audit), audit),
-      metering.plan(optionsOf(settings.metrics), metrics),
+      auditing.plan(optionsOf<object>(settings.audit, given.audit), audit),
+      metering.plan(optionsOf(settings.metrics, given.metrics), metrics),
       capping.plan(Object.keys(caps).length > 0 ? caps : undefined, capacity),
       rating.plan(rates.length > 0 ? { rates, store } : undefined, rateLimit),
     ]);
     if (!sameCache) this.results?.entries.clear();
     this.book = book;
     this.results = results;
-    this.settings = settings;
+    this.caching = caching;
   }
 
   private cached(next: Service): Service {

@@ -7,7 +7,7 @@ import { expect, test } from 'vitest';
 import { TestClient } from '../support/clients.js';
 import { fixture, folder, type Listening, run, serve } from '../support/processes.js';
 import { answer, callTool, type Fields, post } from '../support/wire.js';
-import { headersOnly, listed, listen, statusOf, toolValue } from './support.js';
+import { headersOnly, legacySession, listed, listen, rpc, statusOf, toolValue } from './support.js';
 
 const SECRET = 'file:///secret/key.txt';
 
@@ -117,6 +117,35 @@ test('a reload holds open sessions, streams and cached results to the new rules,
   both.reload({});
   await expect.poll(async () => (await callTool(url, 'read')).status).toBe(200);
   expect(await toolValue(url, 'fail')).toBe('fail');
+});
+
+test("flags join the file's settings: one audit line a call, and a cache behind the file's rules and rates", async () => {
+  const settings = {
+    audit: true,
+    metrics: { scope: 'ops' },
+    limits: { maxCalls: 5, rates: [{ rate: '1/h', tool: 'fail' }] },
+  };
+  const flags = ['--audit', '--metrics', '--cache', '--deny-tool', 'delete_*', '--rate-limit', 'meta=1/h'];
+  await using both = await gateway(settings, ...flags);
+  const url = both.at('My_Files');
+  const audited = (pattern: string): number => both.ferry.stderr.split(new RegExp(`"audit".*${pattern}`)).length - 1;
+  await callTool(url, 'hint', { ttlMs: 3_600_000, cacheScope: 'public' });
+  let reads = 0;
+  const read = async (): Promise<unknown> => {
+    reads++;
+    return (await answer(post(url, 'resources/read', { uri: SECRET }))).result?.serial;
+  };
+  await expect.poll(async () => new Set([await read(), await read()]).size).toBe(1);
+  expect((await (await legacySession(url))(rpc('tools/call', { name: 'delete_all' }))).status).toBe(403);
+  for (const tool of ['fail', 'meta']) {
+    expect([(await callTool(url, tool)).status, (await callTool(url, tool)).status]).toEqual([200, 429]);
+  }
+  await both.ferry.printed(/"meta","outcome":"rate-limited"/);
+  expect(['"hint"', '"delete_all"', '"resources/read"'].map(audited)).toEqual([1, 1, reads]);
+  expect((await fetch(new URL('/metrics', url))).status).toBe(403);
+  both.reload({ policy: { rules: [{ effect: 'deny', resource: SECRET }] } });
+  await expect.poll(() => statusOf(url, 'resources/read', { uri: SECRET })).toBe(403);
+  expect((await callTool(url, 'delete_all')).status).toBe(403);
 });
 
 test.each([

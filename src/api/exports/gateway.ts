@@ -25,6 +25,7 @@ const CONFIG: Shape<config.ConfigOptions> = {
   defaults: object,
   watch: flag,
   store: text,
+  settings: object,
 };
 const SANDBOX: Shape<CommandOptions & SandboxOptions> = {
   ...COMMAND,

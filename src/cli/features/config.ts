@@ -5,8 +5,9 @@ import { UsageError } from '../../protocol/errors.js';
 import { collect } from '../environment.js';
 import type { ConfigFlags } from '../load-config.js';
 import { type Feature, isUrl, type Plan } from '../plan.js';
+import { type SettingFlags, settingsOf } from '../settings.js';
 
-interface Flags extends ConfigFlags {
+interface Flags extends ConfigFlags, SettingFlags {
   watch?: boolean;
   store?: string;
   sandbox?: boolean;
@@ -52,7 +53,7 @@ async function useFile(file: string, flags: Flags, plan: Plan): Promise<void> {
   ]);
   const { inputs } = await loadAsking(flags);
   const { prefer, watch, store } = flags;
-  const source = fromConfig(file, { defaults, inputs, prefer, watch, store });
+  const source = fromConfig(file, { defaults, inputs, prefer, watch, store, settings: settingsOf(flags) });
   // A reload that fails has logged why.
   process.on('SIGHUP', () => source.reload().catch(() => {}));
   plan.source = source;

@@ -2,14 +2,6 @@ import { UsageError } from '../../protocol/errors.js';
 import { whole } from '../environment.js';
 import type { Feature, Plan } from '../plan.js';
 
-interface Flags {
-  audit?: boolean;
-  metrics?: boolean;
-  metricsPort?: number;
-  metricsHost?: string;
-  metricsScope?: string;
-}
-
 /** OpenTelemetry's variables do not tell letter case in a choice, or an empty value from none. */
 function otel(name: string): string | undefined {
   return process.env[`OTEL_${name}`]?.trim().toLowerCase() || undefined;
@@ -32,7 +24,7 @@ async function addTracing({ log, middleware }: Plan['outlet']): Promise<void> {
   }
 }
 
-export const monitoring: Feature<Flags> = {
+export const monitoring: Feature = {
   options(command) {
     command
       .optionsGroup('Monitoring (spans are exported if OTEL_EXPORTER_OTLP_ENDPOINT is set):')
@@ -42,11 +34,5 @@ export const monitoring: Feature<Flags> = {
       .option('--metrics-port <port>', 'serve them on a port of their own, with no authentication', whole)
       .option('--metrics-host <address>', 'the address for that port (default: 127.0.0.1)');
   },
-  async apply({ audit, metrics, metricsPort: port, metricsHost: host, metricsScope: scope }, { outlet }) {
-    await addTracing(outlet);
-    if (audit) outlet.middleware.push((await import('../../middleware/monitoring/audit.js')).audit());
-    if (metrics || (port ?? host ?? scope) !== undefined) {
-      outlet.middleware.push((await import('../../middleware/monitoring/metrics.js')).metrics({ port, host, scope }));
-    }
-  },
+  apply: (_flags, { outlet }) => addTracing(outlet),
 };
