@@ -3,7 +3,7 @@ import { createServer, type Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { networkInterfaces } from 'node:os';
 import { isAuthenticated } from '../auth/caller-options.js';
-import { leaveBalancer } from '../inbound/leave-balancer.js';
+import { joinBalancer, leaveBalancer } from '../inbound/leave-balancer.js';
 import { NodeExchange } from '../inbound/node-exchange.js';
 import { settles } from '../protocol/cancel.js';
 import { UsageError } from '../protocol/errors.js';
@@ -87,6 +87,7 @@ export async function serveHttp(source: Source, options: ServeHttpOptions = {}):
     { ...options, allowHosts },
     { mounted: false },
   );
+  if (isRedisUrl(options.store)) joinBalancer(server, dispatcher);
   server.on('request', (request, response) => {
     endpoint.handle(new NodeExchange(request, response, principal));
   });
