@@ -29,6 +29,7 @@ test("a verifier's principal becomes the tool's authInfo, and its scopes are enf
   const refused = await post(server.url, 'tools/call', { name: 'erase' }, as('read'));
   expect(refused.status).toBe(403);
   expect(refused.headers.get('www-authenticate')).toMatch(/insufficient_scope.*scope="write admin"/);
+  expect(refused.headers.get('www-authenticate')).toContain('resource_metadata="https://mcp.example.com/.well-known/');
   await using legacy = await connect('legacy', server.url, 'read');
   await expect(legacy.callTool({ name: 'erase' })).rejects.toMatchObject({ requiredScope: 'write admin' });
   await using admin = await connect('modern', server.url, 'write.admin');

@@ -104,6 +104,10 @@ describe.each(['npm pack', 'a git URL'])('installed from %s', (how) => {
     expect(running.stderr).toContain('npm install prom-client');
   });
 
+  test("the command has the package's version", async () => {
+    expect(await sh(app, ferry, '--version')).toContain(JSON.parse(readFileSync('package.json', 'utf8')).version);
+  });
+
   test('CommonJS can require it', async () => {
     expect(await sh(app, process.execPath, '-p', "typeof require('mcp-ferry').serveHttp")).toBe('function\n');
   });
