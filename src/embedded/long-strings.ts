@@ -3,7 +3,7 @@
  * that needs no escapes, it is moved as it is and never copied.
  */
 import { type Bytes, fromText, toText } from '../json/bytes.js';
-import { quote } from '../json/json.js';
+import { Json } from '../json/json.js';
 import { byteAt, skipSpace } from '../json/scan.js';
 
 const COLON = 0x3a;
@@ -34,28 +34,26 @@ function isPlain(text: string): boolean {
   return PLAIN_RUN.lastIndex === text.length;
 }
 
-/** Undefined for what JSON leaves out. Pieces are added with `+`, which copies nothing. */
-function write(value: unknown, depth: number): string | undefined {
+/** Undefined for what JSON leaves out. An object keeps its members apart, so that reading one scans no other. */
+function write(value: unknown, depth: number): Json | undefined {
   if (!holdsLong(value, depth) || (typeof value === 'string' && !isPlain(value))) {
     const text: string | undefined = JSON.stringify(value);
-    return text && fromText(text);
+    return text === undefined ? undefined : Json.raw(fromText(text));
   }
-  if (typeof value === 'string') return `"${value}"`;
-  let inner = '';
+  if (typeof value === 'string') return Json.raw(`"${value}"` as Bytes);
   if (Array.isArray(value)) {
-    for (const item of value) inner += `${inner && ','}${write(item, depth - 1) ?? 'null'}`;
-    return `[${inner}]`;
+    // `join` would copy the pieces, and `+` does not.
+    let items = '';
+    for (const item of value) items += `${items && ','}${write(item, depth - 1)?.bytes ?? 'null'}`;
+    return Json.raw(`[${items}]` as Bytes);
   }
-  for (const [key, member] of Object.entries(value as object)) {
-    const text = write(member, depth - 1);
-    if (text !== undefined) inner += `${inner && ','}${quote(key)}:${text}`;
-  }
-  return `{${inner}}`;
+  const fields = Object.entries(value as object).map(([key, member]) => [key, write(member, depth - 1)]);
+  return Json.object(Object.fromEntries(fields));
 }
 
 /** Throws as `JSON.stringify` does. */
-export function stringify(value: object): Bytes {
-  return write(value, DEPTH) as Bytes;
+export function stringify(value: object): Json {
+  return write(value, DEPTH) as Json;
 }
 
 /** Takes valid JSON. */

@@ -24,13 +24,12 @@ export function messageOut<T>(message: Message): T {
 
 /** Serializes at once, so that a cycle or a BigInt fails its own call. Throws a Failure. */
 export function copyIn(value: object, limit: number): Json {
-  let bytes: Bytes;
   try {
-    bytes = stringify(value);
+    const json = stringify(value);
+    if (json.bytes.length <= limit) return json;
   } catch (cause) {
     throw new Failure('internal', 'The message cannot be written as JSON', { mayHaveRun: true, cause });
   }
-  if (bytes.length <= limit) return Json.raw(bytes);
   throw new Failure('too-large', `The message is larger than the limit of ${limit} bytes (maxMessage)`, {
     mayHaveRun: true,
   });

@@ -17,7 +17,7 @@ const { value } = fc.letrec((tie) => ({
 test('stringify gives the bytes that JSON.stringify does', () => {
   const same = (beside: unknown, text: string): boolean => {
     const message = { content: [{ text, beside }, beside], beside };
-    return stringify(message) === Buffer.from(JSON.stringify(message)).toString('latin1');
+    return stringify(message).bytes === Buffer.from(JSON.stringify(message)).toString('latin1');
   };
   fc.assert(fc.property(value, long, same), { seed: 1, numRuns: 300 });
 });
