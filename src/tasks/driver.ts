@@ -43,8 +43,8 @@ function resumed(request: Request): Json[] | undefined {
 }
 
 /**
- * Wraps the modern requests to one server. The one client of a local outlet always gets tasks, for their sturdiness.
- * Of other clients, a legacy one gets them where a tool insists, and a modern one speaks for itself.
+ * Wraps the modern requests to one server. The one client of a local outlet gets tasks for their sturdiness, unless
+ * the server is in this process. Then, like a legacy client of any outlet, it gets them only where a tool insists.
  */
 export function driveTasks(next: Service, { local }: Context, kind: Connector['kind']): Service {
   const cancelling = new Set<Promise<void>>();
@@ -86,7 +86,7 @@ export function driveTasks(next: Service, { local }: Context, kind: Connector['k
       if (method === 'tools/call') {
         if (!local && !legacy) return next.request(request, call);
         if (declaresTasks(request)) return legacy ? drive(request, call) : next.request(request, call);
-        if (local) return drive(request, call);
+        if (local && (kind !== 'embedded' || resumed(request))) return drive(request, call);
         return next.request(request, call).then((first) => (wantsTasks(first) ? drive(request, call) : first));
       }
       // A legacy client is never given a task's id, so it could only be asking for someone else's.
