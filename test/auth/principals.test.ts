@@ -181,6 +181,11 @@ test("a server's own demand for a scope is given the metadata's URL", async () =
   ]);
 });
 
+test('an empty scope is wrong usage, and does not leave the server open', async () => {
+  const ran = await run(['serve', '--port', '0', '--tokens-file', tokensFile, '--require-scope', '', '--', 'true']);
+  expect([ran.status, ran.stderr]).toEqual([2, expect.stringContaining('empty')]);
+});
+
 test.each([
   ['alice t0ps3cret\nt0ps3cret2\n', /line 2 is not/],
   ['alice t0ps3cret\nbob t0ps3cret\n', /bob is listed twice/],

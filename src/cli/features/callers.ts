@@ -30,8 +30,11 @@ function pairs(values: readonly string[] | undefined, usage: string): [string, s
   });
 }
 
+/** An empty list, as from a variable that is not set, would guard nothing. */
 function words(text: string): string[] {
-  return text.split(/[\s,]+/).filter(Boolean);
+  const scopes = text.split(/[\s,]+/).filter(Boolean);
+  if (scopes.length === 0) throw new UsageError('An option that takes a scope was given an empty one');
+  return scopes;
 }
 
 function scopesBy(values: readonly string[] | undefined, usage: string): Record<string, string[]> {
