@@ -1,3 +1,4 @@
+/** The client scenarios that need OAuth. client.test.ts has the rest of those that a revision requires. */
 import { describe, expect, test } from 'vitest';
 import { fixture } from '../support/processes.js';
 import { clientScenario, required } from './run.js';
@@ -14,11 +15,11 @@ describe.each([
     expect(scenarios).toHaveLength(count);
   });
 
-  for (const scenario of [...scenarios, ...extensions]) {
-    // The suite times this one's reconnection, which a busy machine can make late.
-    test(scenario, { retry: scenario === 'sse-retry' ? 4 : 0 }, async () => {
+  test.concurrent.for([...scenarios.filter((name) => name.startsWith('auth/')), ...extensions])(
+    '%s',
+    async (scenario, { expect }) => {
       const { failures } = await clientScenario(fixture('conformance-host'), scenario, revision);
       expect(failures).toEqual([]);
-    });
-  }
+    },
+  );
 });
