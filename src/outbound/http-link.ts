@@ -1,12 +1,21 @@
 /** What the three HTTP bindings do alike toward a server: reading a response, and telling why it was refused. */
 import type { IncomingMessage } from 'node:http';
 import { type Bytes, fromBuffer } from '../json/bytes.js';
-import type { Json } from '../json/json.js';
+import { Json } from '../json/json.js';
 import { Cancel } from '../protocol/cancel.js';
 import { BadMessage, parse, toMessage, tooLarge } from '../protocol/decode.js';
 import { Code, describe, Failure } from '../protocol/errors.js';
 import { mediaType } from '../protocol/exchange.js';
-import { errorCode, errorMessage, errorResponse, type Request, type Response, withId } from '../protocol/message.js';
+import {
+  encode,
+  errorCode,
+  errorMessage,
+  errorResponse,
+  type Request,
+  type Response,
+  withId,
+} from '../protocol/message.js';
+import { READ_ONLY } from '../protocol/methods.js';
 import type { Call, Context } from '../protocol/service.js';
 import { EVENT_STREAM, EventReader } from '../wire/events.js';
 import { MessageLink } from '../wire/message-link.js';
@@ -123,6 +132,29 @@ export abstract class HttpLink extends MessageLink {
   protected answers({ error, status }: Refusal, request: Request): boolean {
     const own = error?.id?.bytes === request.id.bytes || isModernError(error);
     return own && status !== 401 && status !== 403 && status !== 429;
+  }
+
+  /**
+   * Whether a refusal that reads as "I do not know you" is only the server's error for this one request. Some servers
+   * give a tool's error an HTTP status, and "no such session" may be the tool's own words: sent again, it would run twice.
+   * `check` is a harmless request, which a server that has forgotten us refuses too.
+   */
+  protected async concernsOnly(
+    request: Request,
+    { error }: Refusal,
+    check: Request,
+    headers: Outgoing['headers'],
+    cancel: Cancel,
+  ): Promise<boolean> {
+    if (error?.id?.bytes !== request.id.bytes || READ_ONLY.includes(request.method)) return false;
+    const body = encode({ ...check, id: Json.of(`check-${request.id.bytes}`) });
+    const response = await this.fetch('POST', headers, cancel, body).catch(() => undefined);
+    if (response && !isOk(response)) {
+      const refusal = await this.readRefusal(response);
+      return !refusesEra(refusal) || (refusal.error !== undefined && errorCode(refusal.error) === Code.methodNotFound);
+    }
+    response?.destroy();
+    return true;
   }
 
   /** Reads a successful response to its end. `events` is given back for a stream, which may be resumable. */

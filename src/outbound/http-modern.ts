@@ -1,12 +1,23 @@
 /** Streamable HTTP, revision 2026-07-28, as a client. */
-import type { Json } from '../json/json.js';
+import { Json } from '../json/json.js';
 import { Failure } from '../protocol/errors.js';
-import { encode, type Message, type Request, withResult } from '../protocol/message.js';
+import { encode, type Message, newRequest, type Request, withResult } from '../protocol/message.js';
+import { modernMeta } from '../protocol/meta.js';
 import { CANCELLED } from '../protocol/methods.js';
 import type { Call, HttpHeaders } from '../protocol/service.js';
 import { standardHeaders } from '../wire/mirrored.js';
 import { PARAM_PREFIX } from '../wire/tool-mirrors.js';
-import { asError, cutOff, failureOf, HttpLink, isOk, POST_HEADERS, refusesEra, wantsSession } from './http-link.js';
+import {
+  asError,
+  cutOff,
+  failureOf,
+  HttpLink,
+  isOk,
+  POST_HEADERS,
+  type Refusal,
+  refusesEra,
+  wantsSession,
+} from './http-link.js';
 
 export class ModernHttpLink extends HttpLink {
   readonly mirrorsHeaders = true;
@@ -44,10 +55,17 @@ export class ModernHttpLink extends HttpLink {
     }
     const refusal = await this.readRefusal(response);
     const probing = request.method === 'server/discover' && !this.proven;
-    if (probing ? refusesEra(refusal) : this.answers(refusal, request) && !wantsSession(refusal))
+    if (probing ? refusesEra(refusal) : await this.isAnswer(refusal, request, call))
       return this.answerWith(request, asError(refusal));
     const failure = failureOf(refusal);
     if (refusesEra(refusal)) this.closed.fire(failure);
     throw failure;
+  }
+
+  /** A server that is now legacy wants a session. */
+  private async isAnswer(refusal: Refusal, request: Request, call: Call): Promise<boolean> {
+    if (!wantsSession(refusal)) return this.answers(refusal, request);
+    const check = newRequest('tools/list', Json.object({ _meta: modernMeta() }));
+    return this.concernsOnly(request, refusal, check, { ...POST_HEADERS, ...standardHeaders(check) }, call.cancel);
   }
 }

@@ -4,7 +4,7 @@ import type { Json } from '../json/json.js';
 import { type Cancel, settles, within } from '../protocol/cancel.js';
 import { Failure } from '../protocol/errors.js';
 import { header } from '../protocol/exchange.js';
-import { encode, errorMessage, type Message, type Request } from '../protocol/message.js';
+import { encode, errorMessage, type Message, newRequest, type Request } from '../protocol/message.js';
 import { INITIALIZED } from '../protocol/methods.js';
 import type { Call } from '../protocol/service.js';
 import { Backoff } from '../wire/backoff.js';
@@ -88,7 +88,7 @@ export class SessionLink extends HttpLink {
   private async post(request: Request, call: Call): Promise<void> {
     const opening = request.method === 'initialize';
     const response = await this.fetch('POST', { ...POST_HEADERS, ...this.session }, call.cancel, encode(request));
-    if (!isOk(response)) return this.refused(request, await this.readRefusal(response));
+    if (!isOk(response)) return this.refused(request, await this.readRefusal(response), call.cancel);
     if (opening) {
       const id = header(response.headers, 'mcp-session-id');
       if (id !== undefined) this.session['mcp-session-id'] = id;
@@ -100,22 +100,31 @@ export class SessionLink extends HttpLink {
     if (this.isOpen(request)) throw cutOff();
   }
 
-  private refused(request: Request, refusal: Refusal): void {
+  private async refused(request: Request, refusal: Refusal, cancel: Cancel): Promise<void> {
     if (request.method === 'initialize') {
       if (!refusesEra(refusal)) throw failureOf(refusal);
       this.maybeSse = !isModernError(refusal.error);
       this.answerWith(request, asError(refusal));
-    } else if (this.sessionLost(refusal)) throw this.closed.reason;
-    else if (this.answers(refusal, request)) this.answerWith(request, asError(refusal));
-    else throw failureOf(refusal);
+      return;
+    }
+    const headers = { ...POST_HEADERS, ...this.session };
+    const own =
+      this.seemsLost(refusal) && (await this.concernsOnly(request, refusal, newRequest('tools/list'), headers, cancel));
+    if (!own && this.sessionLost(refusal)) throw this.closed.reason;
+    if (!this.answers(refusal, request)) throw failureOf(refusal);
+    this.answerWith(request, asError(refusal));
   }
 
   /** A server that is now modern misses the `_meta` of a modern request. */
-  private sessionLost(refusal: Refusal): boolean {
+  private seemsLost(refusal: Refusal): boolean {
     const { status, error } = refusal;
     const upgraded =
       status === 400 && error !== undefined && (isModernError(error) || /_meta/.test(errorMessage(error)));
-    const lost = status === 404 ? !this.stateless : upgraded || wantsSession(refusal);
+    return status === 404 ? !this.stateless : upgraded || wantsSession(refusal);
+  }
+
+  private sessionLost(refusal: Refusal): boolean {
+    const lost = this.seemsLost(refusal);
     if (lost) this.closed.fire(new Failure('unavailable', 'The server no longer knows our session'));
     return lost;
   }
