@@ -127,16 +127,20 @@ export class Subscriptions implements FeedOwner {
     if (this.topics.size + missing.length > MAX_TOPICS) {
       throw new Failure('overloaded', `More than ${MAX_TOPICS} resources are subscribed to`);
     }
-    if (missing.length > 0) {
-      const uris = missing.filter((name) => uriOf(name) !== undefined);
-      const feed = new Feed(this, uris.length < missing.length ? [...LIST_TOPICS, ...uris] : uris);
-      for (const name of feed.topics) this.topics.set(name, { feed, listeners: new Set() });
-      this.feeds.add(feed);
-      feed.start(link);
-    }
+    const uris = missing.filter((name) => uriOf(name) !== undefined);
+    // The lists have a feed of their own: it is seldom let go, and would keep its resources subscribed with it.
+    if (uris.length < missing.length) this.add(LIST_TOPICS, link);
+    if (uris.length > 0) this.add(uris, link);
     const feeds = [...new Set(wanted.map((name) => (this.topics.get(name) as Topic).feed))];
     for (const feed of feeds) feed.users++;
     return feeds;
+  }
+
+  private add(topics: readonly string[], link: Link): void {
+    const feed = new Feed(this, topics);
+    for (const name of topics) this.topics.set(name, { feed, listeners: new Set() });
+    this.feeds.add(feed);
+    feed.start(link);
   }
 
   private remove(feed: Feed): void {
