@@ -102,11 +102,13 @@ export class Attribution {
 
   private learn(flight: Flight, asks: boolean): void {
     if (this.asks.size >= MAX_TOOLS) this.asks.clear();
+    const freed = !asks && this.mayAsk(flight);
     this.asks.set(structuredClone(flight.tool), asks);
+    if (freed) for (const [waiting, start] of this.queue) if (!this.mayAsk(waiting)) start();
   }
 
   private enqueue(flight: Flight, start: () => void): void {
-    if (flight.landed) {
+    if (flight.landed || !this.mayAsk(flight)) {
       start();
       return;
     }
@@ -122,13 +124,11 @@ export class Attribution {
   }
 
   private advance(): void {
-    for (const [flight, start] of this.queue) {
-      if (this.mayAsk(flight)) {
-        if (this.holder) continue;
-        this.holder = flight;
-      }
-      start();
-    }
+    const [next] = this.holder ? [] : this.queue;
+    if (!next) return;
+    const [flight, start] = next;
+    this.holder = flight;
+    start();
   }
 
   private narrow(orphan: Orphan): void {

@@ -18,6 +18,7 @@ import {
   wrap,
 } from '../protocol/service.js';
 import { declaredBy, NOTHING, withoutRoots } from './capabilities.js';
+import { type Introduction, NO_ONE } from './detect.js';
 import { Greeter } from './greeter.js';
 import { ModernUpstream, type Shared } from './modern-upstream.js';
 import { Opener } from './opener.js';
@@ -187,8 +188,17 @@ export class Bridge implements Service {
     const { opener } = this.shared;
     if (opener.era) return this.upstreamFor(request, call).request(request, call);
     return call.cancel
-      .race(opener.detect(call.principal))
+      .race(opener.detect(call.principal, this.introduce(request, call.principal)))
       .then(() => this.upstreamFor(request, call).request(request, call));
+  }
+
+  private introduce(request: Request, principal: Principal): Introduction {
+    if (this.isShared(principal)) return NO_ONE;
+    const info = metaOf(request.params).get(CLIENT_INFO);
+    return {
+      declared: (this.shared.opener.era === 'modern' ? NOTHING : declaredBy(request)).capabilities,
+      clientInfo: info?.get('name')?.string && info.get('version')?.string ? Json.raw(detach(info.bytes)) : undefined,
+    };
   }
 
   private upstreamFor(request: Request, { principal }: Call): ModernUpstream {
@@ -199,11 +209,7 @@ export class Bridge implements Service {
     const group = this.upstreams.get(audience) ?? new Map<string, ModernUpstream>();
     const known = group.get(key);
     if (known) return known;
-    const info = shared ? undefined : metaOf(request.params).get(CLIENT_INFO);
-    const declared = modern || shared ? NOTHING.capabilities : declaredBy(request).capabilities;
-    const clientInfo =
-      info?.get('name')?.string && info.get('version')?.string ? Json.raw(detach(info.bytes)) : undefined;
-    const upstream = new ModernUpstream(this.shared, { principal, declared, clientInfo, shared });
+    const upstream = new ModernUpstream(this.shared, { ...this.introduce(request, principal), principal, shared });
     this.upstreams.set(audience, group.set(key, upstream));
     const idle = this.context.local ? Infinity : (this.options.idle ?? IDLE);
     if (!this.context.local) this.sweeper ??= setInterval(() => this.sweep(idle), Math.min(60_000, idle / 4)).unref();

@@ -10,14 +10,22 @@ import type { Call } from '../protocol/service.js';
 import { LATEST_LEGACY, LEGACY, MODERN } from '../protocol/versions.js';
 
 /** Some legacy servers on stdio ignore what they do not know. A slow start looks the same, so this only moves us on. */
-const SILENCE = 3000;
+export const SILENCE = 3000;
 
 export interface Verdict {
   /** The result of `server/discover`, if the server is modern. */
   readonly discovered: Json | undefined;
-  /** True if the link has been through a handshake, and so cannot be given to a client. */
-  readonly spent: boolean;
+  /** The result of `initialize`, if the link has been through that, and so serves only a client like this one. */
+  readonly spent: Json | undefined;
 }
+
+/** What a legacy server is told of a modern client. */
+export interface Introduction {
+  readonly declared: Json;
+  readonly clientInfo: Json | undefined;
+}
+
+export const NO_ONE: Introduction = { declared: Json.EMPTY, clientInfo: undefined };
 
 export function initializeRequest(capabilities: Json, clientInfo: unknown = FERRY): Request {
   return newRequest('initialize', Json.object({ protocolVersion: LATEST_LEGACY, capabilities, clientInfo }));
@@ -34,7 +42,8 @@ export function offeredVersions(response: Response): string[] | undefined {
   return (response.error?.get('data')?.get('supported')?.items ?? []).map((version) => version.string ?? '');
 }
 
-async function discover(link: Link, call: Call): Promise<Json | undefined> {
+/** The result of `server/discover`, if the server is modern. */
+export async function discover(link: Link, call: Call): Promise<Json | undefined> {
   const request = newRequest('server/discover', Json.object({ _meta: modernMeta(Json.EMPTY, FERRY) }));
   let response = await link.request(request, call);
   if (offeredVersions(response)?.includes(MODERN)) response = await link.request(request, call);
@@ -49,13 +58,13 @@ async function discover(link: Link, call: Call): Promise<Json | undefined> {
 }
 
 /** `mayIgnore` is for a child that is not yet known to answer. Rejects with a Failure, which says nothing of the era. */
-export async function probe(link: Link, call: Call, mayIgnore: boolean): Promise<Verdict> {
+export async function probe(link: Link, call: Call, mayIgnore: boolean, client = NO_ONE): Promise<Verdict> {
   const discovering = discover(link, call);
-  if (!mayIgnore || (await settles(discovering, SILENCE))) return { discovered: await discovering, spent: false };
-  const handshake = await link.request(initializeRequest(Json.EMPTY), call);
+  if (!mayIgnore || (await settles(discovering, SILENCE))) return { discovered: await discovering, spent: undefined };
+  const handshake = await link.request(initializeRequest(client.declared, client.clientInfo), call);
   // A child that was only slow to start has answered both by now, in order.
   const answered = await settles(discovering, handshake.result ? 0 : SILENCE);
   const discovered = answered ? await discovering : undefined;
   if (!discovered && !handshake.result) throw refusedHandshake(handshake);
-  return { discovered, spent: handshake.result !== undefined };
+  return { discovered, spent: handshake.result };
 }

@@ -7,8 +7,6 @@ import { LOG, MAY_ASK, PROGRESS } from '../protocol/methods.js';
 import type { Call, Peer } from '../protocol/service.js';
 import { concernsSession } from './topics.js';
 
-/** Asks that a server makes together reach the client in one round. */
-const GATHER = 10;
 /** What ties an ask to a legacy session, and means nothing in `inputRequests`. */
 const SESSION_META = [PROGRESS_TOKEN, 'io.modelcontextprotocol/related-task'];
 
@@ -27,8 +25,8 @@ export interface FlightOwner {
   refuseAsk(ask: Request): Response | undefined;
   /** The server said that an ask is this flight's. */
   asked(flight: Flight): void;
-  /** Resolves when the asks that the server has made so far have arrived, if that is in doubt and matters. */
-  caughtUp(flight: Flight): Promise<unknown> | undefined;
+  /** Resolves when the asks that the server made together have arrived, so that they reach the client in one round. */
+  gathered(flight: Flight): Promise<void>;
   /** A client's answer to an ask, in the server's form. */
   answerTo(ask: Request, answer: Json): Response;
   /** Puts a flight aside, and gives the result that asks the client for input. */
@@ -151,11 +149,10 @@ export class Flight implements Peer {
   private askSoon(): void {
     if (this.gathering || !this.round || !this.asks?.size) return;
     this.gathering = true;
-    setTimeout(async () => {
-      await this.owner.caughtUp(this);
+    this.owner.gathered(this).then(() => {
       this.gathering = false;
       if (this.asks?.size) this.detach()?.resolve(this.owner.park(this));
-    }, GATHER);
+    });
   }
 
   private detach(): Round | undefined {

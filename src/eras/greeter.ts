@@ -1,15 +1,14 @@
 import type { Json } from '../json/json.js';
-import { Cancel } from '../protocol/cancel.js';
-import { Code } from '../protocol/errors.js';
+import { Cancel, settles } from '../protocol/cancel.js';
+import { Code, Failure } from '../protocol/errors.js';
 import type { Link } from '../protocol/link.js';
-import { errorCode, type Request, type Response } from '../protocol/message.js';
+import { errorCode, errorResponse, type Request, type Response } from '../protocol/message.js';
 import { ownCall, type Service, type Session } from '../protocol/service.js';
 import { LEGACY, MODERN } from '../protocol/versions.js';
-import { offeredVersions } from './detect.js';
+import { discover, offeredVersions, SILENCE } from './detect.js';
 import { LegacyOverModern } from './legacy-over-modern.js';
 import type { Shared } from './modern-upstream.js';
-import type { Tenant } from './pool.js';
-import type { Greeted } from './session-upstream.js';
+import type { Greeted, Tenant } from './pool.js';
 
 export interface GreeterOptions {
   /** True to give no session a link of its own. */
@@ -17,6 +16,8 @@ export interface GreeterOptions {
   /** Whether a server that speaks both eras is better reached in the modern one, given its `server/discover`. */
   readonly prefersModern: ((discovered: Json) => boolean) | undefined;
 }
+
+const NO_HANDSHAKE = errorResponse(Code.methodNotFound, 'The server takes no "initialize"');
 
 /** Whether a refusal of `initialize` holds for every client, not just for what this one sent. */
 function refusesAll(response: Response): boolean {
@@ -50,9 +51,14 @@ export class Greeter {
     const { kind, pool, opener } = this.shared;
     const { principal } = session;
     const { translates, prefersModern } = this.options;
-    const translated = (): Promise<Greeted> => {
+    const send = (link: Link, cancel: Cancel): Promise<Response> => {
+      link.peer = session.peer;
+      return link.request(initialize, ownCall(principal, cancel, session.peer));
+    };
+    const translated = async (): Promise<Greeted> => {
       pool.leave(tenant);
-      return this.send(new LegacyOverModern(this.modern, principal), session, initialize, new Cancel());
+      const link = new LegacyOverModern(this.modern, principal);
+      return [link, await send(link, new Cancel())];
     };
     if (translates || (this.modernOnly && opener.era === 'modern')) return translated();
     if (prefersModern && kind === 'remote') {
@@ -64,7 +70,7 @@ export class Greeter {
     }
     pool.admit(tenant);
     const greeted = await pool.attempt(principal, (cancel) =>
-      this.send(pool.take('legacy', principal), session, initialize, cancel),
+      pool.initialize(principal, (link) => this.tolerate(link, send(link, cancel), session)),
     );
     const [link, response] = greeted;
     // Some modern servers answer `initialize`, with their own revision, which no legacy client takes.
@@ -80,14 +86,20 @@ export class Greeter {
     return translated();
   }
 
-  private async send(link: Link, session: Session, initialize: Request, cancel: Cancel): Promise<Greeted> {
-    link.peer = session.peer;
-    let response: Response | undefined;
+  /** A modern child should refuse `initialize`. One that exits instead, or that ignores it, is taken to have done so. */
+  private async tolerate(link: Link, answer: Promise<Response>, { principal }: Session): Promise<Response> {
+    const { kind, opener } = this.shared;
+    if (kind !== 'process') return answer;
     try {
-      response = await link.request(initialize, ownCall(session.principal, cancel, session.peer));
-      return [link, response];
-    } finally {
-      if (!response?.result) this.shared.pool.discard(link);
+      if (opener.era !== 'modern' || (await settles(answer, SILENCE))) return await answer;
+      // It may only be slow to start, and then answers both, in order.
+      const call = ownCall(principal, link.closed);
+      await Promise.race([answer, discover(link, call)]);
+      return (await settles(answer, SILENCE)) ? await answer : NO_HANDSHAKE;
+    } catch (error) {
+      const exited = link.closed.reason && error instanceof Failure && error.mayHaveRun;
+      if (exited && (opener.era ?? (await opener.detect(principal))) === 'modern') return NO_HANDSHAKE;
+      throw error;
     }
   }
 }

@@ -1,4 +1,5 @@
 import { Json } from '../json/json.js';
+import { settles } from '../protocol/cancel.js';
 import { Code } from '../protocol/errors.js';
 import type { Link } from '../protocol/link.js';
 import type { Log } from '../protocol/log.js';
@@ -6,15 +7,20 @@ import { errorCode, errorResponse, type Request, type Response, withResult } fro
 import type { Call } from '../protocol/service.js';
 import { paramHeaders, paramMismatch } from '../wire/mirrored.js';
 import { mirrorsOf, type ToolCatalog } from '../wire/tool-catalog.js';
-import type { Mirror } from '../wire/tool-mirrors.js';
+import { type Mirror, PARAM_PREFIX } from '../wire/tool-mirrors.js';
+
+/** How long calls wait for a legacy server's first list of tools. Some have none, and ignore the request. */
+const FIRST_LIST_TIME = 10_000;
 
 /** The `Mcp-Param-*` headers of one server's tools: checked for callers on HTTP, and built for a server on HTTP. */
 export class MirrorGuard {
   private readonly reported = new Set<string>();
+  private lists: 'unknown' | 'yes' | 'no' = 'unknown';
 
   constructor(
     private readonly catalog: ToolCatalog,
     private readonly log: Log,
+    private readonly isLegacy: () => boolean,
   ) {}
 
   /** Sends a `tools/call`. */
@@ -47,6 +53,20 @@ export class MirrorGuard {
     return call.headers && paramMismatch(mirrors, request.params, call.headers);
   }
 
+  /** A server that has never listed its tools has shown no client a header to send. One that is sent is still checked. */
+  private async load(name: string, { headers = {} }: Call): Promise<readonly Mirror[]> {
+    const loading = this.catalog.load(name).then((mirrors) => {
+      this.lists = 'yes';
+      return mirrors;
+    });
+    const strict = !this.isLegacy() || Object.keys(headers).some((header) => header.startsWith(PARAM_PREFIX));
+    if (strict || this.lists === 'yes') return loading;
+    if (await settles(loading, this.lists === 'no' ? 0 : FIRST_LIST_TIME)) return loading;
+    if (this.lists === 'unknown') this.log.warn('The server does not answer tools/list, so calls go ahead without it');
+    this.lists = 'no';
+    return [];
+  }
+
   private async checked(
     link: Link,
     name: string,
@@ -55,8 +75,7 @@ export class MirrorGuard {
     call: Call,
   ): Promise<Response> {
     // The client may know a newer schema than we do.
-    let mirrors =
-      known && !this.mismatch(known, request, call) ? known : await call.cancel.race(this.catalog.load(name));
+    let mirrors = known && !this.mismatch(known, request, call) ? known : await call.cancel.race(this.load(name, call));
     for (let first = true; ; first = false) {
       const problem = this.mismatch(mirrors, request, call);
       if (problem) return errorResponse(Code.headerMismatch, `Header mismatch: ${problem}`);

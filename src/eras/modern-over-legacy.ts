@@ -1,5 +1,6 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Json } from '../json/json.js';
-import { Cancel, settles, within } from '../protocol/cancel.js';
+import { Cancel, settles } from '../protocol/cancel.js';
 import { Code } from '../protocol/errors.js';
 import type { Link } from '../protocol/link.js';
 import {
@@ -26,6 +27,8 @@ import { concernsSession } from './topics.js';
 
 /** How long a call waits for a request that we make on its behalf, and that it can do without. */
 const SIDE_REQUEST_TIME = { level: 5000, ping: 1000 };
+/** How long an ask waits for others that were made with it, where no ping shows that they have come. */
+const GATHER = 10;
 
 /** What a legacy server was told, and what it answered. */
 export interface Handshake {
@@ -49,6 +52,8 @@ export class ModernOverLegacy implements Link, FlightOwner {
   /** The least severe level that any call has wanted. Each call is sent only what it asked for. */
   private level = LOG_LEVELS.length;
   private settingLevel: Promise<unknown> | undefined = undefined;
+  /** True while a ping is overdue. Some servers answer none, and no ask should wait for that again. */
+  private deaf = false;
   /** The latest caller's, so that our own requests carry a token that is still good. */
   private principal: Principal;
 
@@ -122,12 +127,15 @@ export class ModernOverLegacy implements Link, FlightOwner {
     return errorResponse(Code.internal, `The client's answer cannot be passed on: ${version} has no ${older}`);
   }
 
-  /** On a busy machine, asks that were made together can arrive far apart. They all come before the answer to a ping. */
-  caughtUp(flight: Flight): Promise<unknown> | undefined {
-    if (!this.attribution?.contended(flight)) return undefined;
-    return within(SIDE_REQUEST_TIME.ping, 'No answer', (cancel) => this.own(newRequest('ping'), cancel)).catch(
-      () => {},
-    );
+  /**
+   * On a busy machine, asks that were made together can arrive far apart, and a late one would seem to be the next
+   * call's. They all come before the answer to a ping. A lone call gets none: a simple server would take it for the answer.
+   */
+  async gathered(flight: Flight): Promise<void> {
+    const certain = async (): Promise<boolean> => this.attribution?.contended(flight) === true && this.ping();
+    if (await certain()) return;
+    await sleep(GATHER);
+    await certain();
   }
 
   asked(flight: Flight): void {
@@ -152,8 +160,19 @@ export class ModernOverLegacy implements Link, FlightOwner {
     );
   }
 
-  private own(request: Request, cancel = new Cancel()): Promise<Response> {
-    return this.link.request(request, ownCall(this.principal, cancel, this.unattributed));
+  private own(request: Request): Promise<Response> {
+    return this.link.request(request, ownCall(this.principal, new Cancel(), this.unattributed));
+  }
+
+  /** Whether the server answers in time. */
+  private async ping(): Promise<boolean> {
+    if (this.deaf) return false;
+    const answer = this.own(newRequest('ping')).finally(() => {
+      this.deaf = false;
+    });
+    const answered = await settles(answer, SIDE_REQUEST_TIME.ping);
+    this.deaf = !answered;
+    return answered;
   }
 
   private wantLogs(request: Request): Promise<unknown> | undefined {

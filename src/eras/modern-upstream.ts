@@ -7,6 +7,7 @@ import { LOG_LEVEL, metaOf, modernMeta, wantsLog } from '../protocol/meta.js';
 import { LISTEN, LOG } from '../protocol/methods.js';
 import { type Call, type Context, ownCall, type Peer, type Principal } from '../protocol/service.js';
 import { ToolCatalog } from '../wire/tool-catalog.js';
+import type { Introduction } from './detect.js';
 import { ListWatch } from './list-watch.js';
 import { MirrorGuard } from './mirror-guard.js';
 import type { Opener } from './opener.js';
@@ -17,12 +18,9 @@ import { Subscriptions } from './subscriptions.js';
 import { concernsSession, FILTER_KEYS } from './topics.js';
 
 /** Whom one upstream serves. */
-export interface Audience {
+export interface Audience extends Introduction {
   /** The latest caller's, so that our own requests carry a token that is still good. */
   principal: Principal;
-  /** The capabilities that are declared to a legacy server, and on our own requests. */
-  readonly declared: Json;
-  readonly clientInfo: Json | undefined;
   /** True if callers are strangers to each other. */
   readonly shared: boolean;
 }
@@ -57,7 +55,7 @@ export class ModernUpstream {
     this.meta = modernMeta(audience.declared, audience.clientInfo ?? FERRY);
     this.operator = operatorPeer(log);
     this.catalog = new ToolCatalog((params, cancel) => this.listTools(params, cancel));
-    this.guard = new MirrorGuard(this.catalog, log);
+    this.guard = new MirrorGuard(this.catalog, log, () => shared.opener.era === 'legacy');
     this.subscriptions = new Subscriptions(this.meta, {
       principal: () => audience.principal,
       onChange: ({ method }) => method === 'notifications/tools/list_changed' && this.catalog.invalidate(),
@@ -136,9 +134,9 @@ export class ModernUpstream {
 
   private async open(): Promise<Link> {
     const { opener, pool } = this.shared;
-    const { principal, declared, clientInfo } = this.audience;
+    const { principal } = this.audience;
     pool.admit(this.slot);
-    const link = await opener.open(principal, declared, clientInfo);
+    const link = await opener.open(principal, this.audience);
     link.peer = { notify: (notification) => this.unattributed(notification), unattributed: this.operator };
     await this.subscriptions.restore(link);
     pool.replenish(principal);

@@ -1,4 +1,4 @@
-import { Json } from '../json/json.js';
+import type { Json } from '../json/json.js';
 import { Cancel } from '../protocol/cancel.js';
 import { Failure } from '../protocol/errors.js';
 import type { Connector, Link } from '../protocol/link.js';
@@ -7,12 +7,21 @@ import { INITIALIZED } from '../protocol/methods.js';
 import { type Context, ownCall, type Principal } from '../protocol/service.js';
 import type { Era } from '../protocol/versions.js';
 import { hidingLegacyTasks } from '../tasks/legacy-tasks.js';
-import { initializeRequest, probe, refusedHandshake } from './detect.js';
+import { type Introduction, initializeRequest, NO_ONE, probe, refusedHandshake, type Verdict } from './detect.js';
 import { ModernOverLegacy } from './modern-over-legacy.js';
 import { environmentKey, type Pool } from './pool.js';
 
 /** A child that was started only to be probed is ended, if no modern client comes for it in this time. */
 const UNCLAIMED = 60_000;
+
+/** A link that showed the server's era. No client has used it. */
+interface Probed {
+  readonly link: Link;
+  /** Whom it could serve. */
+  readonly key: string;
+  /** What it answered to `initialize`, if it is legacy. */
+  readonly greeting: Json | undefined;
+}
 
 /** Knows a server's era, and opens links on which modern clients can be served, whichever it is. */
 export class Opener {
@@ -24,10 +33,8 @@ export class Opener {
   changed = new Cancel();
   private lastEra: Era | undefined = undefined;
   private readonly detecting = new Map<string, Promise<Era>>();
-  /** The link that showed the server to be modern, and whom it could serve. No client has used it. */
-  private probed: { link: Link; key: string } | undefined = undefined;
-  /** Whether the pool's spare is the child that showed the server to be legacy. */
-  private spareProbed = false;
+  private probed: Probed | undefined = undefined;
+  private unclaimed: NodeJS.Timeout | undefined = undefined;
 
   constructor(
     private readonly connector: Connector,
@@ -35,16 +42,16 @@ export class Opener {
     private readonly context: Context,
   ) {}
 
-  /** Asks the server what it speaks. Rejects with a Failure. */
-  detect(principal: Principal): Promise<Era> {
+  /** Asks the server what it speaks. If that takes a handshake, it is made for `client`. Rejects with a Failure. */
+  detect(principal: Principal, client = NO_ONE): Promise<Era> {
     const key = this.keyOf(principal);
     const detecting =
       this.detecting.get(key) ??
       this.pool
         .attempt(principal, async (cancel) => {
-          const link = await this.probe(principal, cancel);
+          const link = await this.probe(principal, client, cancel);
           if (!link) return 'legacy';
-          this.keep(link, key);
+          this.keep({ link, key, greeting: undefined });
           return 'modern';
         })
         .finally(() => this.detecting.delete(key));
@@ -52,27 +59,16 @@ export class Opener {
     return detecting;
   }
 
-  /** `declared` and `clientInfo` go into the handshake, if the server needs one. Rejects with a Failure. */
-  async open(principal: Principal, declared: Json, clientInfo: Json | undefined): Promise<Link> {
-    const { probed } = this;
-    if (probed?.key === this.keyOf(principal) && !probed.link.closed.reason) {
-      this.probed = undefined;
-      return probed.link;
-    }
+  /** Rejects with a Failure. */
+  async open(principal: Principal, client: Introduction): Promise<Link> {
+    const probed = this.claim(this.keyOf(principal));
+    if (probed) return probed.link;
     return this.pool.attempt(principal, async (cancel) => {
+      const handshake = (): Promise<Link> => this.handshake(principal, client, cancel);
+      const open = async (): Promise<Link> => (await this.probe(principal, client, cancel)) ?? handshake();
       // A probe costs a remote server little, and may cost a legacy child its life.
-      const assumed = this.era === 'legacy' && this.connector.kind !== 'remote';
-      const handshake = (): Promise<Link> => this.handshake(principal, declared, clientInfo, cancel);
-      const open = async (): Promise<Link> => (await this.probe(principal, cancel)) ?? handshake();
-      if (!assumed) return open();
-      const probed = this.spareProbed;
-      this.spareProbed = false;
-      return handshake().catch((error) => {
-        if (this.era === undefined) return open();
-        // Some legacy servers answer the probe, and only then exit.
-        if (probed && !cancel.reason) return handshake();
-        throw error;
-      });
+      if (this.era !== 'legacy' || this.connector.kind === 'remote') return open();
+      return handshake().catch((error) => (this.era === undefined ? open() : Promise.reject(error)));
     });
   }
 
@@ -85,72 +81,79 @@ export class Opener {
     changed.fire('The server has changed era');
   }
 
-  private keep(link: Link, key: string): void {
+  private keep(probed: Probed): void {
     if (this.probed) this.pool.discard(this.probed.link);
-    this.probed = { link, key };
-    setTimeout(() => {
-      if (this.probed?.link !== link) return;
-      this.probed = undefined;
-      this.pool.discard(link);
-    }, UNCLAIMED).unref();
+    this.probed = probed;
+    const timer = setTimeout(() => this.pool.discard(probed.link), UNCLAIMED).unref();
+    this.unclaimed = timer;
+    probed.link.closed.on(() => clearTimeout(timer));
   }
 
-  /** Whom a link could serve before any client has used it. */
-  private keyOf(principal: Principal): string {
-    return this.connector.kind === 'embedded'
-      ? `${principal.id}\n${this.connector.partition?.(principal)}`
-      : environmentKey(principal);
+  private claim(key: string): Probed | undefined {
+    const { probed } = this;
+    if (probed?.key !== key || probed.link.closed.reason) return undefined;
+    this.probed = undefined;
+    clearTimeout(this.unclaimed);
+    return probed;
+  }
+
+  /** Whom a link could serve before any client has used it. `client` is given for one that has had a handshake. */
+  private keyOf(principal: Principal, client?: Introduction): string {
+    const { kind } = this.connector;
+    const who =
+      kind === 'embedded' ? `${principal.id}\n${this.connector.partition?.(principal)}` : environmentKey(principal);
+    // A handshake tells the server of its client, so the link is that principal's from then on.
+    return client ? `${who}\n${principal.id}\n${client.declared.bytes}\n${client.clientInfo?.bytes}` : who;
   }
 
   /** Sets the era, and gives a link if that is modern. */
-  private async probe(principal: Principal, cancel: Cancel): Promise<Link | undefined> {
+  private async probe(principal: Principal, client: Introduction, cancel: Cancel): Promise<Link | undefined> {
     const { pool } = this;
     const isChild = this.connector.kind === 'process';
-    const link = pool.take('modern', principal);
+    const mayIgnore = isChild && this.era !== 'modern';
+    let link = pool.take('modern', principal);
+    let verdict: Verdict;
     try {
-      const { discovered, spent } = await probe(link, ownCall(principal, cancel), isChild && this.era !== 'modern');
-      this.found(discovered ? 'modern' : 'legacy');
-      this.discovered = discovered;
-      if (discovered && !spent) return link;
-      this.spareProbed = isChild && !spent && !principal.env;
-      if (this.spareProbed) pool.warm(link);
-      else pool.discard(link);
-      return discovered && (await this.probe(principal, cancel));
+      verdict = await probe(link, ownCall(principal, cancel), mayIgnore, client);
     } catch (error) {
       const died = isChild && link.closed.reason !== undefined && error instanceof Failure && error.mayHaveRun;
       pool.discard(link);
       if (!died || pool.closed) throw error;
       // Some legacy servers exit at any first message but `initialize`.
-      pool.discard(await this.handshake(principal, Json.EMPTY, undefined, cancel));
-      this.found('legacy');
-      return undefined;
+      const greeted = await this.greet(principal, client, cancel);
+      link = greeted.link;
+      verdict = { discovered: undefined, spent: greeted.greeting };
     }
+    const { discovered, spent: greeting } = verdict;
+    this.found(discovered ? 'modern' : 'legacy');
+    this.discovered = discovered;
+    if (discovered && !greeting) return link;
+    if (greeting && !discovered && client !== NO_ONE) this.keep({ link, key: this.keyOf(principal, client), greeting });
+    else if (isChild && !greeting && !principal.env) pool.warm(link);
+    // One after the other, for a server that holds a port or a lock.
+    else pool.discard(link).then(() => discovered || pool.replenish(principal));
+    return discovered && this.probe(principal, client, cancel);
   }
 
-  private async handshake(
-    principal: Principal,
-    declared: Json,
-    clientInfo: Json | undefined,
-    cancel: Cancel,
-  ): Promise<Link> {
-    const link = this.pool.take('legacy', principal);
-    try {
-      const response = await link.request(initializeRequest(declared, clientInfo), ownCall(principal, cancel));
-      const { result } = response;
-      if (!result) {
-        this.era = undefined;
-        throw refusedHandshake(response);
-      }
-      const translated = new ModernOverLegacy(
-        hidingLegacyTasks(link, result),
-        { principal, declared, result },
-        this.context.instance,
-      );
-      link.notify(newNotification(INITIALIZED));
-      return translated;
-    } catch (error) {
-      this.pool.discard(link);
-      throw error;
-    }
+  private async greet(principal: Principal, client: Introduction, cancel: Cancel): Promise<Omit<Probed, 'key'>> {
+    const [link, response] = await this.pool.initialize(principal, (fresh) =>
+      fresh.request(initializeRequest(client.declared, client.clientInfo), ownCall(principal, cancel)),
+    );
+    if (response.result) return { link, greeting: response.result };
+    this.era = undefined;
+    throw refusedHandshake(response);
+  }
+
+  private async handshake(principal: Principal, client: Introduction, cancel: Cancel): Promise<Link> {
+    const { link, greeting } =
+      this.claim(this.keyOf(principal, client)) ?? (await this.greet(principal, client, cancel));
+    const result = greeting as Json;
+    const translated = new ModernOverLegacy(
+      hidingLegacyTasks(link, result),
+      { principal, declared: client.declared, result },
+      this.context.instance,
+    );
+    link.notify(newNotification(INITIALIZED));
+    return translated;
   }
 }

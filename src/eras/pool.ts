@@ -1,6 +1,7 @@
 import { type Cancel, within } from '../protocol/cancel.js';
 import { Failure } from '../protocol/errors.js';
 import type { Connector, Link } from '../protocol/link.js';
+import type { Response } from '../protocol/message.js';
 import { LOCAL, type Principal } from '../protocol/service.js';
 import type { Era } from '../protocol/versions.js';
 import { Backoff } from '../wire/backoff.js';
@@ -16,6 +17,9 @@ export interface Tenant {
   release(): void;
 }
 
+/** A link that has been sent `initialize`, and the answer. If that is an error, the link has been discarded. */
+export type Greeted = readonly [link: Link, response: Response];
+
 /** What, beside who they are, must be equal for two callers to share a child. */
 export function environmentKey({ env }: Principal): string {
   return env ? JSON.stringify(Object.entries(env).sort()) : '';
@@ -30,6 +34,7 @@ export class Pool {
   private readonly links = new Set<Link>();
   private readonly closing = new Set<Promise<void>>();
   private readonly blocked = new Map<string, { until: number; failure: Failure; backoff: Backoff }>();
+  private readonly probed = new WeakSet<Link>();
   /** A child that no client has spoken to. */
   private spare: Link | undefined = undefined;
 
@@ -70,17 +75,35 @@ export class Pool {
     return link;
   }
 
-  /** Starts the spare, or makes `link` the spare. */
+  /** Gives `send` a link for its `initialize`. */
+  async initialize(principal: Principal, send: (link: Link) => Promise<Response>): Promise<Greeted> {
+    const link = this.take('legacy', principal);
+    try {
+      const response = await send(link);
+      if (!response.result) this.discard(link);
+      return [link, response];
+    } catch (error) {
+      // Some legacy servers answer the probe, and exit at the next message.
+      const spoilt = this.probed.has(link) && link.closed.reason && !this.closed;
+      this.discard(link);
+      if (spoilt) return this.initialize(principal, send);
+      throw error;
+    }
+  }
+
+  /** Starts the spare, or makes `link`, which has been probed, the spare. */
   warm(link?: Link): Link | undefined {
+    if (link) this.probed.add(link);
     if (this.closed || (this.spare && !this.spare.closed.reason)) {
       if (link) this.discard(link);
     } else this.spare = link ?? this.take('legacy', LOCAL);
     return this.spare;
   }
 
-  discard(link: Link): void {
+  discard(link: Link): Promise<void> {
     const closing = link.close().then(() => void this.closing.delete(closing));
     this.closing.add(closing);
+    return closing;
   }
 
   /** Runs a handshake in bounded time. After one fails, a principal's next ones fail at once, for longer each time. */

@@ -7,14 +7,11 @@ import { INITIALIZED } from '../protocol/methods.js';
 import { type Call, ownCall, type Principal, type Session } from '../protocol/service.js';
 import { Backoff } from '../wire/backoff.js';
 import { ListWatch } from './list-watch.js';
-import type { Pool, Tenant } from './pool.js';
+import type { Greeted, Pool, Tenant } from './pool.js';
 import { Slot } from './slot.js';
 
 const MAX_SUBSCRIPTIONS = 10_000;
 const RESTORE_TIME = 10_000;
-
-/** A link that has been sent `initialize`, and the answer. If that is an error, the link has been discarded. */
-export type Greeted = readonly [link: Link, response: Response];
 
 /** One server as one legacy session sees it. What the client has set up is replayed on each new link. */
 export class SessionUpstream {
