@@ -1,13 +1,15 @@
 import { existsSync } from 'node:fs';
-import { parseEnv } from 'node:util';
 import { describe } from '../protocol/errors.js';
 import { type Document, isObject, type Path, readText } from './document.js';
+import { parseEnvFile } from './env-file.js';
 import type { SandboxOptions } from './sandbox.js';
 import { entry, type HostSandbox, type SandboxEntry, type ServerEntry, server } from './schema.js';
 import type { CommandTarget, Target, TargetOptions, UrlTarget } from './target.js';
 import type { Variables } from './variables.js';
 
 type Scalar = string | number | boolean;
+
+const RESTRICTIONS = ['policy', 'limits', 'disabledTools', 'excludeTools', 'includeTools', 'allowedTools'];
 
 /** What the top of a file says for all its entries. */
 export interface Defaults {
@@ -73,6 +75,15 @@ export class EntryReader {
     if (!isObject(raw)) throw this.document.error(path, 'expected Object');
     this.document.checkSpelling(raw, known, path);
     if ('ferry' in raw) throw this.document.error([...path, 'ferry'], 'belongs at the top of the file');
+    this.noteRestrictions(raw, path);
+  }
+
+  /** Another host's key is ignored, but its author must not think that it restricts anything here. */
+  noteRestrictions(object: Record<string, unknown>, path: Path): void {
+    for (const key of RESTRICTIONS.filter((name) => Object.keys(object[name] ?? {}).length > 0)) {
+      const what = `is ignored; use "${key === 'limits' ? key : 'policy'}" under "ferry", at the top of the file`;
+      this.warnings.push(this.document.error([...path, key], what).message);
+    }
   }
 
   /** `shared` is what stands beside a route, for each of its destinations. */
@@ -113,7 +124,7 @@ export class EntryReader {
     return value;
   }
 
-  private table(values: Record<string, Scalar | null> | undefined, path: Path): Record<string, string> {
+  private table(values: Record<string, Scalar | null> | null | undefined, path: Path): Record<string, string> {
     const set = Object.entries(values ?? {}).filter((pair): pair is [string, Scalar] => pair[1] !== null);
     return Object.fromEntries(set.map(([name, value]) => [name, this.text(value, [...path, name])]));
   }
@@ -128,7 +139,7 @@ export class EntryReader {
       return {};
     }
     try {
-      return parseEnv(readText(file)) as Record<string, string>;
+      return parseEnvFile(readText(file));
     } catch (error) {
       throw this.document.error(path, describe(error).replace(file, 'the file'));
     }

@@ -81,6 +81,7 @@ export function loadConfig(file: string, options: LoadOptions = {}): Config {
   const top = nested ? (root[nested] as Fields) : root;
   const known = Object.keys(configFile.entries);
   document.checkSpelling(top, known, base);
+  if (nested && 'ferry' in top) throw document.error([...base, 'ferry'], 'belongs at the top of the file');
 
   const variables = new Variables(document, document.check(inputs, top.inputs ?? [], [...base, 'inputs']), options);
   if (Array.isArray(root.ferry)) throw document.error(['ferry'], 'expected Object');
@@ -92,6 +93,8 @@ export function loadConfig(file: string, options: LoadOptions = {}): Config {
     sandbox: settings.sandbox,
     hostSandbox: variables.expand(rules, at),
   });
+
+  reader.noteRestrictions(top, base);
 
   const isRegistry = typeof top.name === 'string' && (top.remotes ?? top.packages) !== undefined;
   const raws = isRegistry ? [] : hostEntries(document, top, base);

@@ -57,8 +57,9 @@ const sandbox = v.union([v.boolean(), ownSandbox, hostSandbox]);
 const serverEntries = {
   type: about(v.string(), 'Ignored: the transport is detected'),
   command: about(text, 'The program to start, with no shell'),
-  args: v.optional(v.array(scalar)),
-  env: about(table(v.nullable(scalar)), "Laid over the system's base variables"),
+  // YAML reads a key with nothing after it as null.
+  args: v.nullish(v.array(scalar)),
+  env: about(v.nullable(table(v.nullable(scalar))), "Laid over the system's base variables"),
   envFile: about(text, 'A file of NAME=value lines'),
   callerEnv: about(texts, "Which of a caller's own variables this command gets. Default: none"),
   cwd: v.optional(v.string()),
@@ -68,7 +69,7 @@ const serverEntries = {
   serverUrl: about(text, 'The same as url'),
   httpUrl: about(text, 'The same as url'),
   urls: about(v.pipe(texts, v.nonEmpty('must not be empty')), 'Replicas of one server, which are balanced'),
-  headers: v.optional(table(scalar)),
+  headers: v.nullish(table(scalar)),
   headersHelper: about(text, 'A shell command that prints headers'),
   oauth: v.optional(
     v.union([

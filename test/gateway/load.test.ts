@@ -47,6 +47,8 @@ mcpServers:
     env: {LEVEL: "\${LEVEL:-low}"}
   remote:
     url: https://example.com/mcp
+    env:
+    args:
     headers:
       X-Key: \${env:KEY}
 `;
@@ -77,6 +79,37 @@ mcpServers:
     const { missing } = loadConfig(join(scratch.path, '.vscode/mcp.json'), { env: {} });
     expect(missing).toEqual([{ id: 'api-key', password: true }]);
   });
+});
+
+describe('an envFile', () => {
+  const env = (text: string): unknown => {
+    scratch.write('vars', text);
+    return read({ servers: { a: { command: 'a', envFile: 'vars' } } }).a;
+  };
+
+  test.each(['\n', '\r\n'])('is read as people write it, with %j', (end) => {
+    const lines = [
+      ...['export A=1', '  B = two words ', '   ', '# OFF=1', '  # ALSO_OFF=1', '\tC=a#b # note', 'D= # none', 'E=#1'],
+      ...['F="x # \\"y\\"\\n" # note', "G='one", "H=two'", 'I=C:\\new', 'J=last='],
+    ];
+    expect((env(lines.join(end)) as { env: object }).env).toEqual({
+      ...{ A: '1', B: 'two words', C: 'a#b', D: '', E: '#1', F: 'x # "y"\n' },
+      ...{ G: 'one\nH=two', I: 'C:\\new', J: 'last=' },
+    });
+  });
+
+  test.each(['hunter2', 'B: hunter2', 'B= "hunter2', 'B="a"hunter2', 'B=hunter2\0'])('names the line of %j', (line) => {
+    expect(env(`A=1\n${line}\nC=3`)).toMatch(/servers\.a\.envFile: line 2 of the file is not NAME=value$/);
+  });
+});
+
+test('a restriction that is ignored gets a warning', () => {
+  const mcpServers = { a: { command: 'a', disabledTools: ['drop'], excludeTools: [] } };
+  const { warnings } = loadConfig(scratch.write('mcp.json', { mcpServers, policy: { default: 'deny' } }));
+  expect(warnings).toEqual([
+    expect.stringContaining(': policy: is ignored'),
+    expect.stringContaining('mcpServers.a.disabledTools: is ignored; use "policy" under "ferry"'),
+  ]);
 });
 
 describe("a registry's server.json", () => {
@@ -165,6 +198,7 @@ describe('faults', () => {
     ['{"mcpServers": {"a": {},\n"a": {}}}', 'mcp.json:2: mcpServers.a: is given twice'],
     ['{"mcpServers": {\n"a": {} "b": {}}}', 'mcp.json:2: not valid JSON: comma expected'],
     ['{"servers": {"a": {"command": "a"}},\n"sandbox": {}}', 'mcp.json:2: sandbox: applies to no server'],
+    ['{"mcp": {"servers": {},\n"ferry": {}}}', 'mcp.json:2: mcp.ferry: belongs at the top'],
     ['{"other": 1}', 'expected "mcpServers" or "servers"'],
     ['// nothing', 'not valid JSON'],
     [' \n', 'the file is empty'],
