@@ -1,14 +1,15 @@
 /** The source that each entry of a config file stands for. */
 
-import { existsSync } from 'node:fs';
 import type { OAuthOptions } from '../auth/login-options.js';
 import type { Config } from '../config/load.js';
 import { canReplace, type SandboxOptions } from '../config/sandbox.js';
-import { leavesOf, type Target, type UrlTarget } from '../config/target.js';
+import { type CommandTarget, leavesOf, type Target, type UrlTarget } from '../config/target.js';
 import { callerEnv } from '../middleware/gateway/caller-env.js';
+import { Router } from '../middleware/gateway/router.js';
 import { Failure } from '../protocol/errors.js';
 import { pipe, type Source } from '../protocol/service.js';
-import { balance, type HealthOptions, route } from './combine.js';
+import { stateFolder } from '../stores/files.js';
+import { balance, intervalOf } from './combine.js';
 import { type CommandOptions, fromCommand } from './from-command.js';
 import { fromSandbox } from './from-sandbox.js';
 import { fromUrl, type UrlOptions } from './from-url.js';
@@ -40,16 +41,20 @@ function urlSource(target: UrlTarget, defaults: EntryDefaults): Source {
 }
 
 /** A remote server that has gone away says nothing, whereas a child's exit is seen. A host's own machine is not polled. */
-export function healthOf(target: Target, local: boolean): HealthOptions {
-  if (target.kind === 'url') return { healthInterval: target.healthInterval ?? (local ? undefined : '30s') };
-  return {};
+export function checkInterval(target: Target, local: boolean): number | undefined {
+  if (target.kind !== 'url') return undefined;
+  return intervalOf({ healthInterval: target.healthInterval ?? (local ? undefined : '30s') });
 }
 
-/** The config file holds other servers' secrets, and it and its `envFile`s decide what is run. */
-function guarding(sandbox: SandboxOptions, [file = '', ...envFiles]: Config['files']): SandboxOptions {
-  if (sandbox.wrapper) return sandbox;
-  const { hide = [], readOnly = [] } = sandbox;
-  return { ...sandbox, hide: [...hide, file], readOnly: [...readOnly, ...envFiles.filter(existsSync)] };
+/** An entry's sandbox, if any. It hides the config's files and the stored logins, which hold other servers' secrets. */
+export function sandboxFor(
+  target: CommandTarget,
+  defaults: EntryDefaults,
+  files: Config['files'],
+): SandboxOptions | undefined {
+  const sandbox = target.sandbox ?? defaults.sandbox;
+  if (!sandbox || sandbox.wrapper) return sandbox;
+  return { ...sandbox, hide: [...(sandbox.hide ?? []), ...files, stateFolder()] };
 }
 
 /** The files that may be reloaded unasked. One that a confined child could replace would be its way out. */
@@ -69,15 +74,24 @@ export function sourceOf(target: Target, defaults: EntryDefaults, files: Config[
     return balance(Object.fromEntries(replicas), { healthInterval: target.to[0]?.healthInterval });
   }
   if (target.kind === 'route') {
-    const to = Object.entries(target.to).map(([value, destination]) => [value, sourceOf(destination, defaults, files)]);
-    return route({ ...target, to: Object.fromEntries(to) });
+    const all = Object.entries(target.to).map(([key, to]) => ({ key, to, source: sourceOf(to, defaults, files) }));
+    return {
+      open(context) {
+        const alternatives = all.map(({ key, to, source }) => ({
+          key,
+          label: key,
+          source,
+          interval: checkInterval(to, context.local),
+        }));
+        return new Router(context, alternatives, target);
+      },
+    };
   }
-  const { command, args, env, cwd = defaults.cwd, sandbox = defaults.sandbox } = target;
+  const { command, args, env, cwd = defaults.cwd } = target;
+  const sandbox = sandboxFor(target, defaults, files);
   // A spare for each of many servers would double the number of children.
   const options = { spare: false, ...defaults, ...target.options, env, cwd, inheritEnv: false };
-  const source = sandbox
-    ? fromSandbox(command, args, { ...options, ...guarding(sandbox, files) })
-    : fromCommand(command, args, options);
+  const source = sandbox ? fromSandbox(command, args, { ...options, ...sandbox }) : fromCommand(command, args, options);
   return pipe(source, callerEnv(target.callerEnv ?? []));
 }
 

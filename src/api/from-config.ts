@@ -8,8 +8,8 @@ import type { MemberSpec } from '../middleware/gateway/member.js';
 import { describe, Failure, UsageError } from '../protocol/errors.js';
 import { type Context, type Service, type Source, wrap } from '../protocol/service.js';
 import { milliseconds } from '../protocol/units.js';
-import { intervalOf, patienceOf } from './combine.js';
-import { brokenSource, type EntryDefaults, healthOf, sourceOf, watchable } from './config-sources.js';
+import { patienceOf } from './combine.js';
+import { brokenSource, checkInterval, type EntryDefaults, sourceOf, watchable } from './config-sources.js';
 
 /** Polling follows an editor's rename and a mounted volume's swap of links, which a watch on the file would miss. */
 const POLL = 500;
@@ -132,7 +132,7 @@ class Configured {
       const middleware = this.controls.server(name);
       if (isDeepStrictEqual(now, old)) specs.set(name, undefined);
       else if ('error' in built) specs.set(name, { source: brokenSource(built.brief), middleware });
-      else specs.set(name, { source: built.source, middleware, interval: intervalOf(healthOf(built.target, local)) });
+      else specs.set(name, { source: built.source, middleware, interval: checkInterval(built.target, local) });
     }
     await this.controls.update(config.settings);
     for (const warning of config.warnings) log.warn(warning);

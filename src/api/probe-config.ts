@@ -1,11 +1,11 @@
-import { type LoadOptions, loadConfig } from '../config/load.js';
+import { type Config, type LoadOptions, loadConfig } from '../config/load.js';
 import { commandLine } from '../config/sandbox.js';
 import { type CommandTarget, leavesOf, type UrlTarget } from '../config/target.js';
 import { emptyReport } from '../probe/examination.js';
 import type { ProbeReport } from '../probe/report.js';
 import { newFinding } from '../probe/rules.js';
 import { UsageError } from '../protocol/errors.js';
-import { type EntryDefaults, oauthOf } from './config-sources.js';
+import { type EntryDefaults, oauthOf, sandboxFor } from './config-sources.js';
 import { checkProbeOptions, type ProbeOptions, probe } from './probe.js';
 
 /** Each start of a server takes memory, and slows the others. */
@@ -33,7 +33,11 @@ function badEntry(name: string, reason: string): ProbeReport {
   return { ...emptyReport(name), ok: false, findings: [{ ...newFinding('bad-entry'), evidence: [reason] }] };
 }
 
-async function probeLeaf(leaf: Leaf, { defaults = {}, ...options }: ProbeConfigOptions): Promise<ProbeReport> {
+async function probeLeaf(
+  leaf: Leaf,
+  files: Config['files'],
+  { defaults = {}, ...options }: ProbeConfigOptions,
+): Promise<ProbeReport> {
   if (leaf.kind === 'url') {
     const { url, headers, headersHelper: headersCommand } = leaf;
     return probe(
@@ -41,21 +45,21 @@ async function probeLeaf(leaf: Leaf, { defaults = {}, ...options }: ProbeConfigO
       options,
     );
   }
-  const { env, cwd = defaults.cwd, sandbox = defaults.sandbox } = leaf;
+  const { env, cwd = defaults.cwd } = leaf;
   if (leaf.callerEnv?.length) {
     return {
       ...emptyReport(leaf.command),
       notes: ['Not checked: it is started with variables that each caller brings'],
     };
   }
-  const [command, ...args] = commandLine({ ...leaf, cwd, sandbox });
+  const [command, ...args] = commandLine({ ...leaf, cwd, sandbox: sandboxFor(leaf, defaults, files) });
   return { ...(await probe({ command, args, cwd, env, inheritEnv: false }, options)), target: leaf.command };
 }
 
 /** Probes each entry of a config file, side by side. A broken entry is a fault; a broken file rejects with UsageError. */
 export async function probeConfig(file: string, options: ProbeConfigOptions = {}): Promise<ConfigReport> {
   checkProbeOptions(options);
-  const { entries, warnings } = loadConfig(file, options);
+  const { entries, files, warnings } = loadConfig(file, options);
   const jobs = entries.flatMap((entry): [string, Leaf | string][] =>
     'target' in entry ? leavesOf(entry.name, entry.target) : [[entry.name || entry.label, entry.error]],
   );
@@ -68,7 +72,7 @@ export async function probeConfig(file: string, options: ProbeConfigOptions = {}
       try {
         servers[index] = {
           name,
-          ...(typeof leaf === 'string' ? badEntry(name, leaf) : await probeLeaf(leaf, { ...options, onStep })),
+          ...(typeof leaf === 'string' ? badEntry(name, leaf) : await probeLeaf(leaf, files, { ...options, onStep })),
         };
       } catch (error) {
         if (!(error instanceof UsageError)) throw error;

@@ -106,6 +106,18 @@ describe('route', () => {
   });
 });
 
+test("a route's URLs are health-checked", async () => {
+  using scratch = files();
+  await using eu = await serveHttp(place('eu'), options);
+  await using us = await serveHttp(place('us'), options);
+  const db = { healthInterval: '200ms', route: { param: 'Region', to: { eu: { url: eu.url }, us: { url: us.url } } } };
+  await using server = await serveHttp(fromConfig(scratch.write('mcp.json', { mcpServers: { db } })), options);
+  const ready = async (): Promise<unknown> => (await readiness(server.url)).servers.db?.servers.us?.ready;
+  await expect.poll(ready).toBe(true);
+  await us.close();
+  await expect.poll(ready).toBe(false);
+});
+
 describe('balance', () => {
   test('spreads calls, keeps an ask with its replica, and never repeats a call that may have run', async () => {
     const ran: string[] = [];

@@ -20,6 +20,8 @@ for (const name of [
   'project/in/.env',
 ])
   scratch.write(name, 'text');
+scratch.write('project/in/usual.env', 'KEY=secret');
+scratch.write('project/in/mcp-ferry/logins/a.json', '{}');
 copyFileSync(fixture('confined')[1] as string, program[1] as string);
 symlinkSync(path('outside'), path('project/in/link'));
 
@@ -33,7 +35,7 @@ describe.runIf(process.platform === 'linux')('in a config file', () => {
   beforeAll(async () => {
     const servers = {
       own: entry(program, { sandbox: { read: ['app', 'in'], write: ['out'], hide: ['in/keys', 'in/.env'] } }),
-      usual: entry(program),
+      usual: entry(program, { envFile: 'in/usual.env' }),
       host: entry(program, { sandboxEnabled: true }),
       wrapped: entry(program, { sandbox: { wrapper: ['env', 'WRAPPED=yes'] } }),
       wide: entry(program, { sandbox: { write: ['.'], hide: ['in/keys'] } }),
@@ -42,7 +44,9 @@ describe.runIf(process.platform === 'linux')('in a config file', () => {
     };
     const sandbox = { filesystem: { allowWrite: ['out'], denyWrite: ['out/locked'], denyRead: ['in/keys'] } };
     const ferry = { patience: '100s', sandbox: { read: ['app'], network: true } };
-    gateway = await serve(['--config', scratch.write('project/mcp.json', { servers, sandbox, ferry })]);
+    gateway = await serve(['--config', scratch.write('project/mcp.json', { servers, sandbox, ferry })], {
+      XDG_STATE_HOME: path('project/in'),
+    });
   });
   afterAll(() => gateway[Symbol.asyncDispose]());
 
@@ -53,6 +57,8 @@ describe.runIf(process.platform === 'linux')('in a config file', () => {
     ['own__read', 'project/in/link', 'ENOENT'],
     ['own__read', 'project/in/keys/a', 'ENOENT'],
     ['own__read', 'project/in/.env', 'EACCES'],
+    ['own__read', 'project/in/usual.env', 'EACCES'],
+    ['own__read', 'project/in/mcp-ferry/logins/a.json', 'ENOENT'],
     ['wide__read', 'project/mcp.json', 'EACCES'],
     ['wide__write', 'project/mcp.json', 'EACCES'],
     ['wide__rename', 'project/in', 'EBUSY'],
@@ -84,6 +90,12 @@ describe.runIf(process.platform === 'linux')('in a config file', () => {
       ['own', 'host', 'usual'].map((name) => attempt(gateway, `${name}__connect`, port)),
     );
     expect(outcomes).toEqual(['ECONNREFUSED', 'ECONNREFUSED', 'done']);
+  });
+
+  test('probe hides the file too', async () => {
+    const peek = entry(['cat', 'peek.json'], { sandbox: { read: ['.'] } });
+    const { stdout } = await run(['probe', '--config', scratch.write('project/peek.json', { servers: { peek } })]);
+    expect(stdout).toContain('Permission denied');
   });
 
   test('a wrapper runs the command, and an entry whose sandbox is wrong does not run', async () => {
