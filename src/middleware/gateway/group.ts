@@ -87,12 +87,17 @@ export class Group {
     return (asker ?? member).request(request, call);
   }
 
-  /** As `send`, for a client that must be able to tell this server's tasks from the others'. */
-  sendTagging(member: Member, request: Request, call: Call): Promise<Response> {
+  /** As `send`, for a client that must be able to tell this server's tasks from the others'. `last` edits the answer. */
+  sendTagging(
+    member: Member,
+    request: Request,
+    call: Call,
+    last = (response: Response) => response,
+  ): Promise<Response> {
     const { name } = member;
     const tasked = call.session && (request.params.get('task') || request.method.startsWith('tasks/'));
     return this.send(member, request, tasked ? { ...call, peer: taggingPeer(call.peer, name) } : call).then(
-      (response) => taggedResponse(request, response, name),
+      (response) => last(taggedResponse(request, response, name)),
     );
   }
 

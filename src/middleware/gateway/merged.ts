@@ -126,10 +126,10 @@ export class Merged {
   }
 
   /** The server that a merged name stands for, and `holder` with that server's own name. */
-  private named(holder: Json): [Member, Json] | undefined {
+  private named(holder: Json): { member: Member; params: Json } | undefined {
     const owned = splitName(holder.get('name')?.string ?? '');
     const member = owned && this.group.members.get(owned.server);
-    return member && [member, holder.with('name', Json.raw(quote(owned.name)))];
+    return member && { member, params: holder.with('name', Json.raw(quote(owned.name))) };
   }
 
   private unknown(what: string, holder: Json): Promise<Response> {
@@ -137,11 +137,11 @@ export class Merged {
   }
 
   private call(request: Request, call: Call): Promise<Response> {
-    const [member, params] = this.named(request.params) ?? [];
+    const { member, params } = this.named(request.params) ?? {};
     if (!member || !params) return this.unknown(request.method === 'tools/call' ? 'tool' : 'prompt', request.params);
-    return this.group
-      .sendTagging(member, withParams(request, params), call)
-      .then((response) => this.resources.withLinks(response, member.name, call));
+    return this.group.sendTagging(member, withParams(request, params), call, (response) =>
+      this.resources.withLinks(response, member.name, call),
+    );
   }
 
   private async complete(request: Request, call: Call): Promise<Response> {
@@ -150,7 +150,7 @@ export class Merged {
       this.group.send(member, withParams(request, request.params.with('ref', own)), call);
     if (ref.get('type')?.string !== 'ref/resource') {
       const found = this.named(ref);
-      return found ? send(...found) : this.unknown('prompt', ref);
+      return found ? send(found.member, found.params) : this.unknown('prompt', ref);
     }
     const [owner, other] = await this.resources.candidates(ref.get('uri')?.string ?? '', request, call);
     const member = owner && !other ? this.group.members.get(owner.server) : undefined;
@@ -161,7 +161,7 @@ export class Merged {
   private other(request: Request, call: Call): Promise<Response> {
     const { members } = this.group;
     const [only] = members.size === 1 ? members.values() : [];
-    const [member = only, params = request.params] = this.named(request.params) ?? [];
+    const { member = only, params = request.params } = this.named(request.params) ?? {};
     if (member) return this.group.sendTagging(member, withParams(request, params), call);
     return Promise.resolve(
       errorResponse(Code.methodNotFound, 'Method not found here; send it to one server, at /NAME/mcp'),
