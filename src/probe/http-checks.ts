@@ -1,4 +1,4 @@
-/** The rules of the HTTP bindings. Every request here is a discovery, a ping or a subscription: none has an effect. */
+/** The rules of the HTTP bindings. No request here has an effect. */
 import { offeredVersions } from '../eras/detect.js';
 import { Json } from '../json/json.js';
 import { Code } from '../protocol/errors.js';
@@ -31,21 +31,44 @@ async function checkOrigin(sounder: Sounder, sounding: Sounding, version: string
   else if (answer.status !== 403 && version >= LATEST_LEGACY) sounder.exam.found('origin-status', evidence, version);
 }
 
-async function checkMismatch(sounder: Sounder, discover: Sounding): Promise<void> {
-  const answer = await sounder.check('a mismatched header', withHeaders(discover, { 'mcp-method': 'tools/list' }));
+/** `sounding` with one header that its body contradicts. */
+async function checkMismatch(sounder: Sounder, sounding: Sounding, header: string, value: string): Promise<void> {
+  const answer = await sounder.check(
+    `a mismatched ${header}`,
+    withHeaders(sounding, { [header.toLowerCase()]: value }),
+  );
   if (!answer || is(answer, 400, Code.headerMismatch)) return;
-  const evidence = `server/discover with Mcp-Method: tools/list got ${answerText(answer)}`;
+  const evidence = `${sounding.message?.method} with a false ${header} (${value}) got ${answerText(answer)}`;
   // An intermediary may refuse with a status alone, and we cannot tell one from the server.
   const bare = answer.status >= 400 && answer.status < 500 && !answer.error;
-  if (answer.status < 300 && !answer.error) sounder.exam.found('mismatch-accepted', evidence);
+  // That a name is unknown shows that the body was acted on.
+  if (answer.status < 300 && (!answer.error || errorCode(answer.error) === Code.invalidParams))
+    sounder.exam.found('mismatch-accepted', evidence);
   else sounder.exam.found('mismatch-code', evidence, MODERN, bare ? 'warning' : 'fault');
+}
+
+async function checkMismatches(sounder: Sounder): Promise<void> {
+  const { prompts, resources } = sounder.exam.report.capabilities ?? {};
+  await checkMismatch(sounder, modernSounding('server/discover'), 'Mcp-Method', 'tools/list');
+  await checkMismatch(
+    sounder,
+    modernSounding('server/discover', Json.EMPTY, UNKNOWN_VERSION),
+    'MCP-Protocol-Version',
+    MODERN,
+  );
+  // The only other request with a name is a tool's call. These ask for what no server has.
+  if (!prompts && !resources) return;
+  const named = prompts
+    ? modernSounding('prompts/get', Json.object({ name: 'mcp-ferry-probe' }))
+    : modernSounding('resources/read', Json.object({ uri: 'mcp-ferry-probe:none' }));
+  await checkMismatch(sounder, named, 'Mcp-Name', 'another');
 }
 
 export async function checkModern(sounder: Sounder): Promise<void> {
   const { exam } = sounder;
   const discover = modernSounding('server/discover');
   await checkOrigin(sounder, discover, MODERN);
-  await checkMismatch(sounder, discover);
+  await checkMismatches(sounder);
 
   const method = await sounder.check('an unknown method', modernSounding('mcp-ferry/unknown'));
   if (method && !is(method, 404, Code.methodNotFound)) {

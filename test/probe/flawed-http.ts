@@ -85,7 +85,14 @@ export class FlawedHttp implements AsyncDisposable {
       fail(400, -32022, { supported: [MODERN] });
     else if (headers['mcp-method'] !== message.method && !this.has('any-header'))
       fail(400, this.has('mismatch-32600') ? -32600 : -32020);
-    else if (message.method === 'server/discover') send(200, { result: { supportedVersions: [MODERN], capabilities } });
+    else if (!JSON.stringify(message).includes(`"${headers['mcp-protocol-version']}"`) && !this.has('any-meta'))
+      fail(400, -32020);
+    else if (message.method === 'prompts/get') {
+      if (headers['mcp-name'] === message.params?.name || this.has('any-name')) fail(200, -32602);
+      else fail(400, -32020);
+    } else if (message.method === 'prompts/list') send(200, { result: { prompts: [] } });
+    else if (message.method === 'server/discover')
+      send(200, { result: { supportedVersions: [MODERN], capabilities: { ...capabilities, prompts: {} } } });
     else if (message.method === 'tools/list') send(200, { result: { tools: [] } });
     else if (message.method === 'subscriptions/listen') {
       this.stream(response, 'data: {"jsonrpc":"2.0","method":"notifications/subscriptions/acknowledged"}\n\n');

@@ -25,6 +25,8 @@ test.for([
   ['modern origin-400', 'fault origin-status'],
   ['legacy origin-400', 'fault origin-status'],
   ['modern any-header', 'fault mismatch-accepted'],
+  ['modern any-meta', 'fault mismatch-accepted'],
+  ['modern any-name', 'fault mismatch-accepted'],
   ['modern mismatch-32600', 'fault mismatch-code'],
   ['modern method-200', 'fault method-status'],
   ['modern any-version', 'fault version-status'],

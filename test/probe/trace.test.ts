@@ -1,4 +1,4 @@
-import { readFileSync, statSync } from 'node:fs';
+import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fromCommand, serveHttp, stderrLog, type TraceRecord, tracer } from 'mcp-ferry';
 import { expect, test } from 'vitest';
@@ -65,6 +65,19 @@ test('bodies appear on request, and credentials do not', async () => {
     expect(output).not.toMatch(/hunter2|\x9b/);
   }
   expect(recordsIn(file).at(-1)).toMatchObject({ body: { content: [{ type: 'text' }] } });
+});
+
+test("the credentials of a config file's entries stay out of bodies", async () => {
+  using files = folder();
+  const file = join(files.path, 'mcp.json');
+  const [command, ...args] = fixture('confined');
+  const mcpServers = { a: { command, args, env: { API_KEY: 'hunter2-entry' } } };
+  writeFileSync(file, JSON.stringify({ mcpServers, ferry: { patience: '100s' } }));
+  const call = ['call', '--tool', 'a__env', '--args', '{"what": "API_KEY"}'];
+  const { stdout, stderr } = await run([...call, '--trace-bodies', '--config', file]);
+  expect(stdout).toBe('hunter2-entry\n');
+  expect(stderr).toContain('"text":"[hidden]"');
+  expect(stderr).not.toContain('hunter2');
 });
 
 test('connect traces on stderr, and keeps stdout for messages', async () => {

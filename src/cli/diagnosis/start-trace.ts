@@ -1,13 +1,15 @@
 import { appendFileSync, openSync } from 'node:fs';
+import { leavesOf } from '../../config/target.js';
 import { isSecretName } from '../../probe/redact.js';
 import { type Paint, painter } from '../../probe/render.js';
 import { type TraceRecord, tracer } from '../../probe/tracer.js';
 import { describe, UsageError } from '../../protocol/errors.js';
 import { type Log, printable } from '../../protocol/log.js';
+import type { ConfigFlags } from '../load-config.js';
 import type { Plan } from '../plan.js';
 import { hasColour } from './terminal.js';
 
-export interface TraceFlags {
+export interface TraceFlags extends ConfigFlags {
   trace?: boolean;
   traceFile?: string;
   traceBodies?: boolean;
@@ -66,19 +68,27 @@ function toFile(path: string, log: Log): Write {
 }
 
 /** The credentials that we hold, in case a server echoes one. */
-function secretsOf({ target }: Plan): string[] {
-  const variables = Object.entries(process.env).flatMap(([name, value]) => (value && isSecretName(name) ? value : []));
-  const headers = Object.values(target.headers ?? {}).map((value) => value.replace(/^(?:Bearer|Basic) +/i, ''));
-  return [...variables, ...headers];
+async function secretsOf({ config, prefer }: TraceFlags, { target }: Plan): Promise<string[]> {
+  const entries = config ? (await import('../../config/load.js')).loadConfig(config, { prefer }).entries : [];
+  const leaves = entries.flatMap((entry) => ('target' in entry ? leavesOf('', entry.target) : []));
+  const holders: { env?: NodeJS.ProcessEnv; headers?: Plan['target']['headers'] }[] = [
+    { env: process.env, headers: target.headers },
+    ...leaves.map(([, leaf]) => leaf),
+  ];
+  return holders.flatMap(({ env = {}, headers = {} }) => [
+    ...Object.entries(env).flatMap(([name, value]) => (value && isSecretName(name) ? value : [])),
+    ...Object.values(headers).map((value) => value.replace(/^(?:Bearer|Basic) +/i, '')),
+  ]);
 }
 
-export function startTrace({ trace, traceFile, traceBodies }: TraceFlags, plan: Plan): void {
+export async function startTrace(flags: TraceFlags, plan: Plan): Promise<void> {
+  const { trace, traceFile, traceBodies } = flags;
   const writers = traceFile === undefined ? [] : [toFile(traceFile, plan.outlet.log)];
   if (trace || writers.length === 0) writers.push(toStderr());
   const write: Write = (record) => {
     for (const writer of writers) writer(record);
   };
-  const tracing = tracer(write, { bodies: traceBodies, secrets: secretsOf(plan) });
+  const tracing = tracer(write, { bodies: traceBodies, secrets: traceBodies ? await secretsOf(flags, plan) : [] });
   plan.outlet.trace = tracing.trace;
   plan.outlet.middleware.unshift(...tracing.middleware);
 }

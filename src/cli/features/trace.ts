@@ -11,6 +11,6 @@ export const trace: Feature<TraceFlags> = {
   },
   async apply(flags, plan) {
     if (!flags.trace && !flags.traceBodies && flags.traceFile === undefined) return;
-    (await import('../diagnosis/start-trace.js')).startTrace(flags, plan);
+    await (await import('../diagnosis/start-trace.js')).startTrace(flags, plan);
   },
 };
