@@ -123,7 +123,9 @@ export class Dispatcher {
       };
     });
     await settles(idle, ms);
-    const failure = new Failure('unavailable', 'The server shut down before the call ended', { mayHaveRun: true });
+    const failure = new Failure('unavailable', 'The server shut down before the call ended (--drain)', {
+      mayHaveRun: true,
+    });
     for (const dispatched of this.open.targets()) dispatched.stop(failure);
   }
 }

@@ -33,6 +33,8 @@ export class HttpSession implements Session {
   /** When it was first seen with nothing open. */
   idleSince: number | undefined = undefined;
   private readonly standalone: ResumableStream;
+  /** Whether the client is `connect`, which can resume for a host of any revision. */
+  private isFerry = false;
   private readonly posts = new Set<Post>();
 
   constructor(
@@ -80,6 +82,7 @@ export class HttpSession implements Session {
   }
 
   post(exchange: Exchange, body: Message | (Message | BadMessage)[], accepts: Accepts): void {
+    this.isFerry ||= exchange.headers['user-agent']?.includes('mcp-ferry/') ?? false;
     const post: Post = { reply: new Reply(this.replies, exchange, accepts), stream: undefined };
     const origin = this.origin(exchange, post);
     const messages = Array.isArray(body) ? body : [body];
@@ -127,7 +130,7 @@ export class HttpSession implements Session {
 
   /** Clients of earlier revisions fail on an event with no data. */
   private get primes(): boolean {
-    return (this.conversation.version ?? '') >= LATEST_LEGACY;
+    return this.isFerry || (this.conversation.version ?? '') >= LATEST_LEGACY;
   }
 
   /** A server on stdio does not say which call an ask or a log is for. The client may have no GET stream to take it. */

@@ -37,7 +37,8 @@ export class ToolCatalog {
     const mirrors = this.tools.get(name);
     const age = performance.now() - this.loadedAt;
     if (!mirrors) return age < MIN_AGE ? PLAIN.mirrors : undefined;
-    if (age > MAX_AGE && !this.loading) this.load(name).catch(() => this.invalidate());
+    // A child that is busy with a long call cannot answer, and the old list serves until it can.
+    if (age > MAX_AGE && !this.loading) this.load(name).catch(() => {});
     return mirrors;
   }
 
