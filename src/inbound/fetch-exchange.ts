@@ -1,4 +1,3 @@
-import type { IncomingMessage } from 'node:http';
 import { Readable } from 'node:stream';
 import { type Bytes, fromBuffer, toBuffer } from '../json/bytes.js';
 import type { Budget } from '../protocol/budget.js';
@@ -109,7 +108,7 @@ export class FetchExchange implements Exchange {
     if (length <= SMALL || !request.body) return fromBuffer(Buffer.from(await request.arrayBuffer()));
     const stream = Readable.fromWeb(request.body);
     return new Promise((resolve) => {
-      const upload = new Upload(stream as IncomingMessage, length, limit, this.budget, (body) => {
+      const upload = new Upload(stream, length, limit, this.budget, (body) => {
         if (body instanceof Failure) stream.destroy();
         resolve(body);
       });
