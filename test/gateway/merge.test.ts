@@ -136,6 +136,23 @@ test('identical listens each hear a change once, under their own id, and one may
     .toMatchObject([{ method: 'notifications/tools/list_changed', params: { _meta } }]);
 });
 
+test.each(CLIENTS)("one server's malformed tools do not cost a %s client the whole list", async (binding) => {
+  const tools = [
+    { name: 'bare' },
+    { name: 'untyped', inputSchema: {} },
+    { name: 'numbered', description: 1, inputSchema: { type: 'object' } },
+    { name: 'nulls', description: null, inputSchema: { type: 'object', required: null } },
+    7,
+  ];
+  const bad = fromHandler(({ method }) => (method === 'tools/list' ? { tools } : undefined));
+  const warnings: string[] = [];
+  const log = { ...QUIET, warn: (message: string) => void warnings.push(message) };
+  await using own = await serveHttp(merge({ bad, one }, { patience: '60s' }), { port: 0, log });
+  await using client = await TestClient.connect(binding, own.url);
+  expect((await client.tools()).slice(0, 2)).toEqual(['bad__nulls', 'one__who']);
+  expect(warnings).toEqual(['One of its tools is left out of the merged list: "inputSchema" is missing']);
+});
+
 test('an unknown server is not found, and names that collide are refused', async () => {
   expect((await callTool(at(server.url, 'three'), 'who')).status).toBe(404);
   expect(() => merge({ 'a b': one, a_b: two })).toThrow('collides');

@@ -109,7 +109,8 @@ export abstract class Alternatives implements Service {
 
   private listTasks(legs: Legs, request: Request, call: Call): Promise<Response> {
     const ask = (member: Member, own: Request): Promise<Response> => legs.request(member, own, call);
-    return mergedPage(request, { key: 'tasks', members: legs.members, modern: false, ask, show: taggedTask });
+    const show = (task: Json, { name }: Member): Json => taggedTask(task, name);
+    return mergedPage(request, { key: 'tasks', members: legs.members, modern: false, ask, show });
   }
 
   private split(filter: Json): Map<Member, Share> {

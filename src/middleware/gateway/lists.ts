@@ -33,7 +33,7 @@ export interface Listing {
   /** Undefined if the server gave no answer. */
   ask(member: Member, request: Request): Promise<Response | undefined>;
   /** An item as the client is to see it. Undefined leaves it out. */
-  show(item: Json, server: string): Json | undefined;
+  show(item: Json, member: Member): Json | undefined;
 }
 
 /** One page of a merged list: the next page of each server that has one. Its cursor holds theirs, so it keeps no state. */
@@ -50,14 +50,15 @@ export async function mergedPage(request: Request, { key, members, modern, ask, 
   const next: Cursors = [];
   let ttlMs = asked.length > 0 ? Number.MAX_SAFE_INTEGER : 0;
   let shared = !paging;
-  for (const [index, { name }] of asked.entries()) {
+  for (const [index, member] of asked.entries()) {
+    const { name } = member;
     const answer = answers[index];
     if (paging && answer?.error) return answer;
     // A server that has no such list takes nothing from the others' freshness.
     if (answer?.error?.get('code')?.number === Code.methodNotFound) continue;
     const result = answer?.result ?? Json.EMPTY;
     for (const item of result.get(key)?.items ?? []) {
-      const shown = show(item, name);
+      const shown = show(item, member);
       if (shown) items.push(shown);
     }
     const cursor = result.get('nextCursor')?.string;

@@ -5,6 +5,7 @@ import { LOG_LEVELS } from '../../protocol/meta.js';
 import { LISTEN } from '../../protocol/methods.js';
 import { mergedName, splitName } from '../../protocol/server-names.js';
 import type { Call, Session } from '../../protocol/service.js';
+import { flawOf, withoutNulls } from '../../wire/list-items.js';
 import { type Ask, audienceOf, FanOut } from './fan-out.js';
 import { mergedGreeting } from './greeting.js';
 import { type Group, invalid } from './group.js';
@@ -32,6 +33,8 @@ export class Merged {
   private readonly fanOut: FanOut;
   private readonly previews: Previews;
   private readonly resources: Resources;
+  /** The servers whose malformed items have been logged. */
+  private readonly warned = new WeakSet<Member>();
   private readonly plan: ListenPlan = {
     merged: true,
     split: (filter, request, call) => this.split(filter, request, call),
@@ -109,12 +112,12 @@ export class Merged {
     const audience = audienceOf(call);
     const legs = this.group.legsOf(call);
     if (key === 'tasks' && !legs) return this.other(request, call);
-    const show = (item: Json, server: string): Json | undefined => {
-      if (key === 'tasks') return taggedTask(item, server);
-      const shown = this.resources.show(key, item, server, audience);
+    const show = (given: Json, member: Member): Json | undefined => {
+      if (key === 'tasks') return taggedTask(given, member.name);
+      const item = flawOf(key, given) ? this.mended(key, given, member) : given;
+      const shown = item && this.resources.show(key, item, member.name, audience);
       if (key !== 'tools' && key !== 'prompts') return shown;
-      const name = item.get('name')?.string;
-      return name === undefined ? undefined : shown.with('name', mergedName(server, name));
+      return shown?.with('name', mergedName(member.name, shown.get('name')?.string as string));
     };
     const ask = async (member: Member, own: Request): Promise<Response | undefined> => {
       const response = await this.fanOut.part(member, own, call, this.ask);
@@ -123,6 +126,22 @@ export class Merged {
     };
     const members = [...this.group.members.values()].filter((member) => key !== 'tasks' || legs?.has(member));
     return mergedPage(request, { key, members, modern: !call.session, ask, show });
+  }
+
+  /** One server's malformed item must not cost a client the lists of all the others. */
+  private mended(key: string, given: Json, member: Member): Json | undefined {
+    const item = withoutNulls(given);
+    const flaw = flawOf(key, item);
+    if (!flaw) return item;
+    if (!this.warned.has(member)) {
+      const name = item.get('name')?.string?.slice(0, 128);
+      this.group.context.log.warn(`One of its ${key} is left out of the merged list: ${flaw}`, {
+        server: member.name,
+        name,
+      });
+    }
+    this.warned.add(member);
+    return undefined;
   }
 
   /** The server that a merged name stands for, and `holder` with that server's own name. */

@@ -57,7 +57,7 @@ function withUri(item: Json, key: string, show: (uri: string) => string): Json {
 
 /** The resources of the merged endpoint. */
 export class Resources {
-  readonly owners: Owners;
+  private readonly owners: Owners;
   private readonly surveys = new LRUCache<string, Promise<Set<string>>>({ max: 10_000, ttl: SURVEY_AGE });
   private readonly spellings = new WeakMap<Legs, Map<string, Spellings>>();
 
