@@ -17,6 +17,8 @@ const POLL = 500;
 export interface ConfigOptions extends LoadOptions {
   /** For every entry that does not say otherwise. */
   defaults?: EntryDefaults | undefined;
+  /** Leaves out the other entries, if one has this name. */
+  only?: string | undefined;
   /** Reloads when the file, or an `envFile`, changes. Default: true. */
   watch?: boolean | undefined;
   /** A `redis://` or `valkey://` URL, through which replicas share the file's rate limits. */
@@ -167,7 +169,11 @@ class Configured {
  * settings. Throws a UsageError, with the file, line and key, if the file is bad or no entry in it can work.
  */
 export function fromConfig(file: string, options: ConfigOptions = {}): ConfigSource {
-  const read = (): Config => loadConfig(file, options);
+  const read = (): Config => {
+    const config = loadConfig(file, options);
+    const entries = config.entries.filter(({ name }) => name === options.only);
+    return entries.length > 0 ? { ...config, entries } : config;
+  };
   let latest = read();
   const errors = latest.entries
     .map((entry) => build(entry, latest, options.defaults))

@@ -1,4 +1,4 @@
-import { type Config, type LoadOptions, loadConfig } from '../config/load.js';
+import { type Config, type Entry, type LoadOptions, loadConfig } from '../config/load.js';
 import { commandLine } from '../config/sandbox.js';
 import { type CommandTarget, leavesOf, type UrlTarget } from '../config/target.js';
 import { emptyReport } from '../probe/examination.js';
@@ -60,14 +60,16 @@ async function probeLeaf(
 export async function probeConfig(file: string, options: ProbeConfigOptions = {}): Promise<ConfigReport> {
   checkProbeOptions(options);
   const { entries, files, warnings } = loadConfig(file, options);
-  const jobs = entries.flatMap((entry): [string, Leaf | string][] =>
-    'target' in entry ? leavesOf(entry.name, entry.target) : [[entry.name || entry.label, entry.error]],
+  const jobs = entries.flatMap((entry): [string, Leaf | string, Entry][] =>
+    'target' in entry
+      ? leavesOf(entry.name, entry.target).map((leaf) => [...leaf, entry])
+      : [[entry.name || entry.label, entry.error, entry]],
   );
   if (jobs.length === 0) throw new UsageError(`${file} has no server that is enabled`);
   const servers: ConfigReport['servers'] = [];
   const queue = jobs.entries();
   const work = async (): Promise<void> => {
-    for (const [index, [name, leaf]] of queue) {
+    for (const [index, [name, leaf, { fault }]] of queue) {
       const onStep = (step: string): void => options.onStep?.(`${name}: ${step}`);
       try {
         servers[index] = {
@@ -76,7 +78,7 @@ export async function probeConfig(file: string, options: ProbeConfigOptions = {}
         };
       } catch (error) {
         if (!(error instanceof UsageError)) throw error;
-        servers[index] = { name, ...badEntry(name, error.message) };
+        servers[index] = { name, ...badEntry(name, fault(error.message).message) };
       }
     }
   };

@@ -9,6 +9,7 @@ import { metaOf, modernMeta, SERVER_INFO } from '../protocol/meta.js';
 import { LISTS } from '../protocol/methods.js';
 import { type Call, type Context, LOCAL, ownCall } from '../protocol/service.js';
 import { LEGACY, MODERN } from '../protocol/versions.js';
+import { flawOf } from '../wire/list-items.js';
 import { allPages } from '../wire/pages.js';
 import { looksSecret, toolMirrors } from '../wire/tool-mirrors.js';
 import { CLIENTS, type ClientKind, type Finding, type ProbeReport } from './report.js';
@@ -116,14 +117,16 @@ export class Examination {
     for (const { name, method } of LISTS) {
       if (!capabilities.get(name)) continue;
       this.settings.onStep(`listing ${name}`);
-      const items = await this.attempt((call) => allPages(name, (params) => this.page(link, method, params, call)));
+      const items = await this.attempt((call) =>
+        allPages(name, (params) => this.page(link, name, method, params, call)),
+      );
       if (items instanceof Failure) {
         // Only the modern revision makes it a MUST.
         this.found('list-failed', `${method}: ${describe(items)}`, version, version === MODERN ? 'fault' : 'warning');
         continue;
       }
       report.counts[name] = items.length;
-      if (name === 'tools') for (const tool of items) this.checkTool(tool);
+      for (const item of items) this.checkItem(name, item);
     }
   }
 
@@ -144,16 +147,21 @@ export class Examination {
     return report;
   }
 
-  private async page(link: Link, method: string, params: Json, call: Call): Promise<Response> {
+  private async page(link: Link, key: string, method: string, params: Json, call: Call): Promise<Response> {
     const meta = this.claimed === MODERN ? modernMeta(Json.EMPTY, FERRY) : undefined;
     const response = await link.request(newRequest(method, params.with('_meta', meta)), call);
     if (response.error) throw new Failure('unavailable', errorText(response));
+    if (response.result?.get(key)?.type !== 'array')
+      throw new Failure('unavailable', `The result has no array "${key}"`);
     return response;
   }
 
-  private checkTool(tool: Json): void {
-    const name = shorten(tool.get('name')?.string ?? '', 100);
-    const { mirrors, problem } = toolMirrors(tool.get('inputSchema')?.value);
+  private checkItem(key: string, item: Json): void {
+    const name = shorten(item.get('name')?.string ?? '', 100);
+    const flaw = flawOf(key, item);
+    if (flaw) this.found('malformed-item', `${key}, ${JSON.stringify(name)}: ${flaw}`);
+    if (key !== 'tools') return;
+    const { mirrors, problem } = toolMirrors(item.get('inputSchema')?.value);
     // A legacy revision has no such annotation, so there it breaks no rule until a bridge is put in front.
     if (problem)
       this.found('invalid-mirror', `${name}: ${problem}`, MODERN, this.claimed === MODERN ? 'fault' : 'warning');

@@ -24,7 +24,7 @@ const RULES = {
   'no-start': {
     severity: 'fault',
     title: 'The command does not start',
-    fix: 'Give its full path: a desktop app has a shorter PATH than your shell.',
+    fix: 'Give the program apart from its arguments, by its full path: a desktop app has a shorter PATH than your shell.',
     modern: STDIO,
   },
   crash: {
@@ -176,6 +176,13 @@ const RULES = {
     fix: 'Answer the list request, with an empty list if need be, or do not declare the capability.',
     modern: 'server/tools#capabilities',
     legacy: 'basic/lifecycle#capability-negotiation',
+  },
+  'malformed-item': {
+    severity: 'fault',
+    title: 'An item of a list is malformed, so the official clients refuse the whole list',
+    fix: 'Give each member the type in the schema, and leave one out in place of writing null.',
+    modern: 'basic#schema',
+    legacy: 'basic#schema',
   },
   'invalid-mirror': {
     severity: 'fault',

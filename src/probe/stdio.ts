@@ -61,6 +61,9 @@ class Run extends MessageLink {
     const exited = this.closed.reason !== undefined;
     const id = this.spawned ? (exited ? 'crash' : 'unreachable') : 'no-start';
     this.exam.found(id, describe(failure));
+    if (!this.spawned && /^[\w.-]+:\d+(?:\/|$)|\.(?:json|ya?ml)$/i.test(this.exam.report.target)) {
+      this.exam.report.notes.push('A URL starts with http:// or https://, and a config file follows --config');
+    }
     for (const line of this.child.tail) this.exam.found(id, `stderr: ${line}`);
   }
 

@@ -111,6 +111,11 @@ describe.runIf(process.platform === 'linux')('for one command', () => {
     expect(await attempt(server, 'read', path('outside'))).toBe('ENOENT');
   });
 
+  test('probe confines it too, and names it', async () => {
+    const { stdout } = await run(['probe', '--sandbox', '--', 'cat', path('outside')]);
+    expect(stdout).toMatch(/^Target +cat\n.*No such file/s);
+  });
+
   test('it is not run if bubblewrap is absent or is refused', async () => {
     const command = [
       'connect',

@@ -1,4 +1,4 @@
-import { writeFileSync } from 'node:fs';
+import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { probeConfig } from 'mcp-ferry';
 import { expect, test } from 'vitest';
@@ -37,6 +37,19 @@ test('each entry of a config file has a row, and a broken one does not stop the 
   expect(stdout).toContain('noisy: It prints text on stdout');
   expect(stdout).toContain('NOT_SET_ANYWHERE');
   expect(status).toBe(1);
+});
+
+test('call starts only the server that the tool is of', async () => {
+  using files = folder();
+  const [file, marker] = [join(files.path, 'mcp.json'), join(files.path, 'started')];
+  const mcpServers = {
+    other: commandOf(['touch', marker]),
+    a: { ...commandOf(fixture('confined')), env: { A: 'own' } },
+  };
+  writeFileSync(file, JSON.stringify({ mcpServers }));
+  const called = await run(['call', '--config', file, '--tool', 'a__env', '--args', '{"what": "A"}']);
+  expect(called).toMatchObject({ status: 0, stdout: 'own\n' });
+  expect(existsSync(marker)).toBe(false);
 });
 
 test("a route's upstreams are probed one by one, and an entry's wrapper is used", async () => {

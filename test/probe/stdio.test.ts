@@ -35,6 +35,11 @@ test('a sound modern server has no findings', async () => {
   expect(await flawed('modern')).toMatchObject({ versions: [MODERN], clients: ['modern-stdio'], findings: [] });
 });
 
+test('a URL with no scheme, or a config file, is not just a missing command', async () => {
+  for (const command of ['localhost:1/mcp', 'mcp.json'])
+    expect((await probe({ command })).notes).toEqual([expect.stringContaining('--config')]);
+});
+
 test('a revision counts only if the server agrees to it', async () => {
   const report = await flawed('legacy', 'oldest');
   expect(report).toMatchObject({ versions: ['2024-11-05'], counts: { tools: 1 }, findings: [] });
@@ -51,6 +56,8 @@ test.concurrent.for([
   ['legacy dies-at-discover', 'warning exits-at-discover', 'status 1'],
   ['legacy invented', 'fault no-revision', 'it offers 1.0'],
   ['modern no-list', 'fault list-failed', 'tools/list: error -32601'],
+  ['modern null-list', 'fault list-failed', 'no array "tools"'],
+  ['legacy no-schema', 'fault malformed-item', 'tools, "query": "inputSchema" is missing'],
   ['modern number-mirror', 'fault invalid-mirror', 'query: x-mcp-header "Region" is on a parameter of type "number"'],
   ['legacy number-mirror', 'warning invalid-mirror', 'query: x-mcp-header'],
   ['modern secret-mirror', 'warning secret-mirror', 'query: apiKey is sent as Mcp-Param-Key'],

@@ -23,6 +23,7 @@ const CONFIG: Shape<config.ConfigOptions> = {
   inputs: object,
   prefer: text,
   defaults: object,
+  only: text,
   watch: flag,
   store: text,
   settings: object,

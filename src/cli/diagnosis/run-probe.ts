@@ -1,5 +1,6 @@
 import { type ProbeOptions, type ProbeTarget, probe } from '../../api/probe.js';
 import type { ConfigReport } from '../../api/probe-config.js';
+import { commandLine } from '../../config/sandbox.js';
 import { painter, renderReport, renderTable } from '../../probe/render.js';
 import type { ProbeReport } from '../../probe/report.js';
 import { UsageError } from '../../protocol/errors.js';
@@ -22,7 +23,12 @@ async function targetOf(plan: Plan): Promise<ProbeTarget> {
 }
 
 async function examine(plan: Plan, flags: ProbeFlags, options: ProbeOptions): Promise<ProbeReport | ConfigReport> {
-  if (flags.config === undefined) return probe(await targetOf(plan), options);
+  if (flags.config === undefined) {
+    const target = await targetOf(plan);
+    if (!('command' in target)) return probe(target, options);
+    const [command, ...args] = commandLine({ ...target, args: target.args ?? [], sandbox: sandboxOf(flags) });
+    return { ...(await probe({ ...target, command, args }, options)), target: target.command };
+  }
   if (plan.words.length > 0) throw new UsageError('Name one target: --config FILE, a URL, or -- and a command');
   const [{ probeConfig }, { loadAsking }] = await Promise.all([
     import('../../api/probe-config.js'),

@@ -2,13 +2,16 @@ import { Option } from 'commander';
 import type { EntryDefaults } from '../../api/config-sources.js';
 import type { SandboxOptions } from '../../config/sandbox.js';
 import { UsageError } from '../../protocol/errors.js';
+import { splitName } from '../../protocol/server-names.js';
 import { collect } from '../environment.js';
 import type { ConfigFlags } from '../load-config.js';
 import { type Feature, isUrl, type Plan } from '../plan.js';
 import { type SettingFlags, settingsOf } from '../settings.js';
 
 interface Flags extends ConfigFlags, SettingFlags {
+  /** Absent for a command that does not go on serving. */
   watch?: boolean;
+  tool?: string;
   store?: string;
   sandbox?: boolean;
   sandboxRead?: string[];
@@ -52,10 +55,11 @@ async function useFile(file: string, flags: Flags, plan: Plan): Promise<void> {
     import('../../api/from-config.js'),
   ]);
   const { inputs } = await loadAsking(flags);
-  const { prefer, watch, store } = flags;
-  const source = fromConfig(file, { defaults, inputs, prefer, watch, store, settings: settingsOf(flags) });
+  const { prefer, watch = false, store, tool = '' } = flags;
+  const only = splitName(tool)?.server;
+  const source = fromConfig(file, { defaults, inputs, prefer, only, watch, store, settings: settingsOf(flags) });
   // A reload that fails has logged why.
-  process.on('SIGHUP', () => source.reload().catch(() => {}));
+  if ('watch' in flags) process.on('SIGHUP', () => source.reload().catch(() => {}));
   plan.source = source;
 }
 
@@ -63,10 +67,7 @@ async function confine(sandbox: SandboxOptions, plan: Plan): Promise<void> {
   const [command, ...args] = plan.words;
   if (command === undefined || isUrl(command)) throw new UsageError('A sandbox is for a command: put one after --');
   const { fromSandbox } = await import('../../api/from-sandbox.js');
-  const { commandLine } = await import('../../config/sandbox.js');
   plan.source = fromSandbox(command, args, { ...plan.target, ...sandbox });
-  // For a command that starts the child by itself.
-  Object.assign(plan, { words: commandLine({ command, args, cwd: plan.target.cwd, sandbox }) });
 }
 
 /** A config file as the target, and the sandbox. It comes last, since it uses what other features have put in the plan. */
@@ -75,10 +76,13 @@ export const config: Feature<Flags> = {
     command
       .optionsGroup('Config file:')
       .option('--config <file>', "a host's config file or a registry's server.json, as JSON or YAML")
-      .option('--no-watch', 'reload it on SIGHUP only, not when it changes')
       .addOption(
         new Option('--prefer <kind>', 'what to use of a server.json (default: remote)').choices(['remote', 'package']),
-      )
+      );
+    if (['serve', 'connect'].includes(command.name())) {
+      command.option('--no-watch', 'reload it on SIGHUP only, not when it changes');
+    }
+    command
       .optionsGroup('Sandbox (any of these turns it on):')
       .option('--sandbox', "confine a command to the system's programs, with no network")
       .option('--sandbox-read <path>', 'a path that it may read; repeatable', collect)
