@@ -68,6 +68,12 @@ test.each([{}, { 'transfer-encoding': 'chunked' }])('the size limit is exact, wi
   });
 });
 
+test('headers may have 16 KiB', async () => {
+  const statusOf = async (size: number): Promise<number> =>
+    (await raw(server.url, { ...callHeaders('echo'), padding: 'x'.repeat(size) }, good)).status;
+  expect([await statusOf(16_000), await statusOf(16_384)]).toEqual([200, 431]);
+});
+
 test('a body that arrives a byte at a time is unchanged', async () => {
   const text = 'é世😀'.repeat(100);
   const upload = begin(server.url, callHeaders('echo'));
