@@ -6,7 +6,8 @@ import { fromUrl } from 'mcp-ferry';
 import { clientTransport } from 'mcp-ferry/sdk';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { TestClient } from '../support/clients.js';
-import { fixture, folder, type Listening, reference, serve } from '../support/processes.js';
+import { FERRY, fixture, folder, type Listening, Running, reference, serve } from '../support/processes.js';
+import { initialize, rpc, toolCall } from '../support/session.js';
 import { callTool } from '../support/wire.js';
 import { cutter } from './cutter.js';
 import { journal, TaskClient } from './support.js';
@@ -71,25 +72,33 @@ describe('a host, connect, a link that is cut, serve and a legacy server', () =>
     expect(journal(ran).filter((tag) => tag === 'doomed')).toHaveLength(1);
   });
 
-  test('under the defaults, a legacy host keeps a session of its own, which resumes after cuts', async () => {
-    await using plain = await serve(server);
-    using link = await cutter(plain.url);
-    await using host = await TestClient.through('legacy', [link.url]);
-    let progressed = false;
-    const onprogress = (): void => {
-      progressed = true;
-    };
-    const result = host.call('sleep', { steps: 1, tag: 'session' }, { onprogress });
-    await expect.poll(() => progressed).toBe(true);
-    for (let cuts = 0; cuts < 8; cuts++) {
-      link.cut();
-      await sleep(250);
-    }
-    await release(host);
-    expect(await result).toBe('session');
-    expect(link.seen.up).toMatch(/last-event-id/i);
-    expect(journal(ran).filter((tag) => tag === 'session')).toHaveLength(1);
-  });
+  test.each(['2025-11-25', '2024-11-05'])(
+    'under the defaults, a %s host keeps a session, which resumes',
+    async (version) => {
+      await using plain = await serve(server);
+      using link = await cutter(plain.url);
+      await using host = new Running([...FERRY, 'connect', link.url]);
+      const send = (message: unknown): boolean => host.process.stdin.write(`${JSON.stringify(message)}\n`);
+      send(initialize(version));
+      await expect.poll(() => host.stdout).toContain(version);
+      send(rpc(undefined, 'notifications/initialized'));
+      send(toolCall(2, 'sleep', { tag: `at ${version}` }));
+      // One event id for the GET stream, and one for the call's.
+      await expect.poll(() => link.seen.down.match(/^id: /gm)?.length).toBeGreaterThan(1);
+      for (let cuts = 0; cuts < 6; cuts++) {
+        await sleep(250);
+        link.cut();
+      }
+      // The first try may meet a connection that was cut.
+      let id = 2;
+      const released = (): string => {
+        send(toolCall(++id, 'release'));
+        return host.stdout;
+      };
+      await expect.poll(released, { interval: 300 }).toContain(`"text":"at ${version}"`);
+      expect(journal(ran).filter((tag) => tag === `at ${version}`)).toHaveLength(1);
+    },
+  );
 });
 
 describe.each(['legacy', 'modern'])('tasks that ask, with a %s server behind serve', (serverEra) => {
