@@ -27,8 +27,9 @@ export interface TaskOptions {
 
 export interface Durability {
   readonly replicas: OutletReplicas | undefined;
-  /** An outlet's middleware, with these layers around it. */
-  around(middleware: readonly Middleware[]): Middleware[];
+  /** The layers in front of an outlet's middleware, and those behind it. */
+  readonly outer: readonly Middleware[];
+  readonly inner: readonly Middleware[];
   /** Whether work goes on that no open request shows. */
   busy(): boolean;
   /** Fails the tasks that still run, and tells other replicas not to forward any more. */
@@ -68,10 +69,8 @@ export function durability(options: TaskOptions, context: Context): Durability {
   );
   return {
     replicas,
-    around(middleware) {
-      const layers = [tasks.outer, ...middleware, tasks.inner];
-      return replicas ? [replicas.outer, ...layers, replicas.inner] : layers;
-    },
+    outer: replicas ? [replicas.outer, tasks.outer] : [tasks.outer],
+    inner: replicas ? [tasks.inner, replicas.inner] : [tasks.inner],
     busy: () => tasks.busy || (replicas?.busy ?? false),
     async retire() {
       await tasks.close();

@@ -6,10 +6,11 @@ import type { Target } from '../config/target.js';
 import { Gateway } from '../middleware/gateway/gateway.js';
 import type { MemberSpec } from '../middleware/gateway/member.js';
 import { describe, Failure, UsageError } from '../protocol/errors.js';
-import { type Context, type Service, type Source, wrap } from '../protocol/service.js';
+import { type Context, type Middleware, pipe, type Service, type Source, wrap } from '../protocol/service.js';
 import { milliseconds } from '../protocol/units.js';
 import { patienceOf } from './combine.js';
 import { brokenSource, checkInterval, type EntryDefaults, sourceOf, watchable } from './config-sources.js';
+import { BEHIND_CONTROLS, type ControlledSource } from './outlet.js';
 
 /** Polling follows an editor's rename and a mounted volume's swap of links, which a watch on the file would miss. */
 const POLL = 500;
@@ -63,11 +64,12 @@ class Configured {
     first: Config,
     private readonly options: ConfigOptions,
     private readonly context: Context,
+    layers: readonly Middleware[],
   ) {
     const idle = options.defaults?.childIdle;
     this.gateway = new Gateway(context, idle === undefined ? idle : milliseconds(idle, '--child-idle'));
     this.controls = new Controls(options.store, options.settings);
-    const inner = this.controls.outer(this.gateway, context);
+    const inner = pipe({ open: () => this.gateway }, this.controls.outer, ...layers).open(context);
     let applying: Promise<void> | undefined;
     const applied = (): Promise<void> => {
       applying ??= this.inTurn(() => this.apply(first));
@@ -185,9 +187,9 @@ export function fromConfig(file: string, options: ConfigOptions = {}): ConfigSou
     latest = read();
     return latest;
   };
-  return {
+  const around = (layers: readonly Middleware[]): Source => ({
     open(context) {
-      const configured = new Configured(reread, latest, options, context);
+      const configured = new Configured(reread, latest, options, context, layers);
       opened.add(configured);
       return wrap(configured.service, {
         close() {
@@ -196,9 +198,14 @@ export function fromConfig(file: string, options: ConfigOptions = {}): ConfigSou
         },
       });
     },
+  });
+  const source: ConfigSource & ControlledSource = {
+    ...around([]),
+    [BEHIND_CONTROLS]: around,
     async reload() {
       if (opened.size === 0) reread();
       await Promise.all([...opened].map((configured) => configured.reload()));
     },
   };
+  return source;
 }

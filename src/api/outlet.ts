@@ -31,6 +31,14 @@ export interface OutletOptions extends TaskOptions {
   trace?: Trace | undefined;
 }
 
+export const BEHIND_CONTROLS = Symbol('behind controls');
+
+/** A source with policy, limits and monitoring of its own, which must see what an outlet's inner layers answer. */
+export interface ControlledSource extends Source {
+  /** The same source, with `layers` between those controls and its servers. */
+  [BEHIND_CONTROLS]?(layers: readonly Middleware[]): Source;
+}
+
 /** Something that was started. */
 export interface Closable extends AsyncDisposable {
   /** Lets calls in flight finish, then frees everything. It may be called again. */
@@ -72,7 +80,9 @@ export function openOutlet(source: Source, options: OutletOptions, local: boolea
     gates: [],
   };
   const durable = durability(options, context);
-  const service = pipe(source, ...durable.around(options.middleware ?? []), ...timeout).open(context);
+  const inner = [...durable.inner, ...timeout];
+  const served = (source as ControlledSource)[BEHIND_CONTROLS]?.(inner) ?? pipe(source, ...inner);
+  const service = pipe(served, ...durable.outer, ...(options.middleware ?? [])).open(context);
   const dispatcher = new Dispatcher(service, context, maxTime);
   const forwarded = durable.replicas?.destinations;
   if (forwarded) {

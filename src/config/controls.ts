@@ -6,10 +6,9 @@ import type { RateRule } from '../middleware/limits/rate.js';
 import { rateLimit } from '../middleware/limits/rate-limit.js';
 import { audit } from '../middleware/monitoring/audit.js';
 import { type MetricsOptions, metrics } from '../middleware/monitoring/metrics.js';
-import { enforce, policy, policyGate, refuseListen } from '../middleware/policy/policy.js';
+import { enforce, enforceAtFront, policy, policyGate } from '../middleware/policy/policy.js';
 import { type PolicyOptions, Rulebook } from '../middleware/policy/rulebook.js';
 import { Socket } from '../middleware/socket.js';
-import { LISTEN } from '../protocol/methods.js';
 import { type Middleware, type Service, wrap } from '../protocol/service.js';
 
 /** The keys under `"ferry"` for policy, limits, the cache and monitoring. */
@@ -49,16 +48,7 @@ export class Controls {
   /** Wraps the whole gateway. */
   readonly outer: Middleware = (next, context) => {
     context.gates.push(policyGate(next, context, this.rules));
-    const guarded = wrap(next, {
-      request: (request, call) => {
-        const { book } = this;
-        if (!book || request.method !== LISTEN) return next.request(request, call);
-        return (async () => {
-          refuseListen(next, book, request, call);
-          return next.request(request, call);
-        })();
-      },
-    });
+    const guarded = enforceAtFront(next, this.rules);
     const screened = this.given.policy ? policy(this.given.policy)(guarded, context) : guarded;
     return this.sockets.reduceRight((inner, socket) => socket.open(inner, context), screened);
   };

@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { TestClient } from '../support/clients.js';
 import { fixture, folder, type Listening, run, serve } from '../support/processes.js';
-import { answer, callTool, type Fields, post } from '../support/wire.js';
+import { answer, callTool, type Fields, META, post } from '../support/wire.js';
 import { headersOnly, legacySession, listed, listen, rpc, statusOf, toolValue } from './support.js';
 
 const SECRET = 'file:///secret/key.txt';
@@ -146,6 +146,18 @@ test("flags join the file's settings: one audit line a call, and a cache behind 
   both.reload({ policy: { rules: [{ effect: 'deny', resource: SECRET }] } });
   await expect.poll(() => statusOf(url, 'resources/read', { uri: SECRET })).toBe(403);
   expect((await callTool(url, 'delete_all')).status).toBe(403);
+});
+
+test("the file's audit log and rules see requests about the outlet's own tasks, on stdio too", async () => {
+  using files = folder();
+  const path = join(files.path, 'mcp.json');
+  writeFileSync(path, config({ audit: true, policy: { rules: [{ effect: 'deny', method: 'tasks/cancel' }] } }));
+  // With no tasks declared, the outlet answers these by itself.
+  const params = { taskId: 'a', _meta: META };
+  const input = ['tasks/get', 'tasks/cancel'].map((method, id) => `${JSON.stringify(rpc(method, params, id))}\n`);
+  const { stderr } = await run(['connect', '--config', path], {}, input.join(''));
+  expect(stderr).toContain('"method":"tasks/get","outcome":"error"');
+  expect(stderr).toContain('"method":"tasks/cancel","outcome":"forbidden"');
 });
 
 test.each([

@@ -42,13 +42,26 @@ export function policyGate(next: Service, context: Context, rules: Rules): Gate 
 }
 
 /**
- * For the front of a gateway whose servers each have an Enforcer. A subscription is shared out among them, so none of
- * them can refuse the whole of it.
+ * For the front of a gateway whose servers each have an Enforcer. A subscription is shared out among them, and a task
+ * may be the outlet's own, so none of them can refuse these.
  */
-export function refuseListen(next: Service, book: Rulebook, request: Request, call: Call): void {
-  const subject = (method: string, uri: string | undefined): Subject =>
-    subjectOf(next, book, locate(next, method, uri, call.server), LATER);
-  if (new View(book, call.principal, subject).narrowed(request) !== request) throw forbidden({ kind: 'resource' });
+export function enforceAtFront(next: Service, rules: Rules): Service {
+  async function checked(book: Rulebook, request: Request, call: Call): Promise<Response> {
+    const subject = (method: string, uri: string | undefined): Subject =>
+      subjectOf(next, book, locate(next, method, uri, call.server), LATER);
+    const whole = subject(request.method, undefined);
+    if (!book.permits(whole, call.principal)) throw forbidden(whole);
+    if (request.method === LISTEN && new View(book, call.principal, subject).narrowed(request) !== request) {
+      throw forbidden({ kind: 'resource' });
+    }
+    return next.request(request, call);
+  }
+  return wrap(next, {
+    request(request, call) {
+      const book = request.method === LISTEN || request.method.startsWith('tasks/') ? rules() : undefined;
+      return book ? checked(book, request, call) : next.request(request, call);
+    },
+  });
 }
 
 /** Holds validated messages to the rules, in both directions. */
