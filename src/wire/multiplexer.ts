@@ -30,6 +30,11 @@ const FIRST_ID = 400 * SLOTS;
 /** How many 2025-11-25 tasks keep their progress token after their call was answered. */
 const MAX_TASKS = 1000;
 
+/** Some peers give every id back as a string, which the SDKs put up with. */
+function numberOf(id: Json | undefined): number {
+  return id?.number ?? Number(id?.string || -1);
+}
+
 /**
  * Lets many callers share one channel. Each request goes out under a fresh number, which is rewritten in all four
  * places that ids live: `id`, `progressToken`, `cancelled.requestId` and `subscriptionId`.
@@ -70,7 +75,7 @@ export class Multiplexer<C extends Caller> {
 
   /** The call that was sent under `id`, while it is unanswered. */
   callOf(id: Json | undefined): C | undefined {
-    return this.pending.get(id?.number ?? -1)?.call;
+    return this.pending.get(numberOf(id))?.call;
   }
 
   /** Answers a call. An answer that no one waits for is dropped. */
@@ -79,7 +84,7 @@ export class Multiplexer<C extends Caller> {
     if (!pending) return;
     const { request, call, token } = pending;
     if (token && request.params.get('task')) {
-      this.tasks.set(response.id?.number as number, { call, token });
+      this.tasks.set(numberOf(response.id), { call, token });
       if (this.tasks.size > MAX_TASKS) this.tasks.delete(this.tasks.keys().next().value as number);
     }
     if (request.method !== LISTEN || !response.result) pending.resolve(response);
@@ -90,7 +95,7 @@ export class Multiplexer<C extends Caller> {
   route(notification: Notification): boolean {
     const { method, params } = notification;
     if (method === PROGRESS) {
-      const number = params.get(PROGRESS_TOKEN)?.number ?? -1;
+      const number = numberOf(params.get(PROGRESS_TOKEN));
       const pending = this.pending.get(number);
       const owner = pending ?? this.tasks.get(number);
       const peer = pending ? pending.call.peer : owner?.call.session?.peer;
@@ -99,7 +104,7 @@ export class Multiplexer<C extends Caller> {
     }
     const subscription = metaOf(params).get(SUBSCRIPTION_ID);
     if (subscription === undefined || method === CANCELLED) return false;
-    const listener = this.pending.get(subscription.number ?? -1);
+    const listener = this.pending.get(numberOf(subscription));
     listener?.call.peer.notify(withParams(notification, withMeta(params, SUBSCRIPTION_ID, listener.request.id)));
     return true;
   }
@@ -118,7 +123,7 @@ export class Multiplexer<C extends Caller> {
   }
 
   private take(id: Json | undefined): Pending<C> | undefined {
-    const number = id?.number ?? -1;
+    const number = numberOf(id);
     const pending = this.pending.get(number);
     if (!pending) return undefined;
     this.pending.delete(number);

@@ -5,8 +5,8 @@ import { fromCommand, fromUrl } from 'mcp-ferry';
 import { describe, test } from 'vitest';
 import { TestClient } from '../support/clients.js';
 import { fixture, folder, run } from '../support/processes.js';
-import { rpc, WireSession } from '../support/session.js';
-import { callTool, META } from '../support/wire.js';
+import { all, rpc, WireSession } from '../support/session.js';
+import { callTool, META, messages, post } from '../support/wire.js';
 import { Mock } from './mock.js';
 import { accepting, bridge, round } from './support.js';
 
@@ -41,6 +41,13 @@ describe.concurrent('a legacy child', () => {
     await using ferry = await bridge(fromCommand(command, args));
     await using session = await WireSession.open(ferry.url);
     expect(await session.call('echo', { text: 'first' })).toBe('first');
+  });
+
+  test('that gives ids and progress tokens back as strings is understood', async ({ expect }) => {
+    using server = sloppy('string-ids');
+    await using ferry = await bridge(server.source);
+    const response = await post(ferry.url, 'tools/call', { name: 'any', _meta: { progressToken: 7 } }, { id: 3 });
+    expect(await all(messages(response))).toMatchObject([{ params: { progressToken: 7 } }, { id: 3, result: {} }]);
   });
 
   test('that never lists its tools can be called', async ({ expect }) => {
