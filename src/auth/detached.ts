@@ -14,7 +14,8 @@ export type Report =
 export function renewDetached(job: Job, log: Log, stop: AbortSignal): Promise<Renewed> {
   return new Promise((resolve, reject) => {
     stop.throwIfAborted();
-    const child = fork(fileURLToPath(new URL('./detached-main.js', import.meta.url)), {
+    // By way of the parent folder, so that the command's bundle finds it too.
+    const child = fork(fileURLToPath(new URL('../auth/detached-main.js', import.meta.url)), {
       detached: true,
       execArgv: [],
       serialization: 'advanced',

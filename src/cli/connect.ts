@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { serveStdio } from '../api/serve-stdio.js';
 import { config } from './features/config.js';
 import { login } from './features/login.js';
 import { logs } from './features/logs.js';
@@ -14,8 +15,7 @@ import { stopSignal } from './signals.js';
 async function connect(plan: Plan): Promise<void> {
   tuneHeap();
   const signal = stopSignal();
-  const [source, { serveStdio }] = await Promise.all([sourceOf(plan), import('../api/serve-stdio.js')]);
-  const server = await serveStdio(source, { ...plan.outlet, signal });
+  const server = await serveStdio(await sourceOf(plan), { ...plan.outlet, signal });
   await server.closed;
 }
 

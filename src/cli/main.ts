@@ -17,11 +17,9 @@ const program = new Command(FERRY.name)
   .showHelpAfterError("(a command's own options go after --; see --help)")
   .exitOverride()
   .hook('preAction', (_program, command) => applyEnvironment(command));
-addServe(program);
-addConnect(program);
-addProbe(program);
-addCall(program);
-addLogin(program);
+// A host waits for `connect`, and declaring the other commands costs it time and memory.
+const commands = process.argv[2] === 'connect' ? [addConnect] : [addServe, addConnect, addProbe, addCall, addLogin];
+for (const add of commands) add(program);
 
 // A log reader that has gone must not take the server with it.
 process.stderr.on('error', () => {});

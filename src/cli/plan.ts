@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { CommandOptions } from '../api/from-command.js';
-import type { UrlOptions } from '../api/from-url.js';
+import { fromUrl, type UrlOptions } from '../api/from-url.js';
 import type { ServeHttpOptions } from '../api/serve-http.js';
 import { stderrLog } from '../api/stderr-log.js';
 import { UsageError } from '../protocol/errors.js';
@@ -44,14 +44,14 @@ export function isUrl(word: string): boolean {
   return /^[a-z][a-z\d+.-]+:\/\//i.test(word);
 }
 
-/** Only the code for the kind of target that was named is loaded. */
+/** What starts a child is loaded only for a command. */
 export async function sourceOf({ source, words, target }: Plan): Promise<Source> {
   const [first, ...rest] = words;
   if (source) return source;
   if (first === undefined) throw new UsageError('Name a server: a URL, --config FILE, or -- and a command');
   if (isUrl(first)) {
     if (rest.length > 0) throw new UsageError('Name one server; nothing can follow a URL but options');
-    return (await import('../api/from-url.js')).fromUrl(first, target);
+    return fromUrl(first, target);
   }
   if (Object.keys(target.headers ?? {}).length > 0) {
     throw new UsageError('--header is for a URL; a command takes its credentials from the environment');

@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 
 /** Tests and tools run from the project's root. */
-export const FERRY = [process.execPath, resolve('dist/cli/main.js')];
+export const FERRY = [process.execPath, resolve('dist/bin/mcp-ferry.js')];
 
 /** The command line of a program in test/fixtures. */
 export function fixture(name: string, ...args: string[]): string[] {
