@@ -23,8 +23,6 @@ export interface EndpointOptions extends SessionLimits {
   readonly keepAlive: number;
   /** The most bytes of large request bodies that are held at once. */
   readonly maxBuffered?: number | undefined;
-  /** For an endpoint that is mounted under a path of someone else's choosing. */
-  readonly route?: ((url: string) => Route | undefined) | undefined;
 }
 
 const MAX_BUFFERED = 128 * 2 ** 20;
@@ -107,8 +105,8 @@ export class Endpoint {
   }
 
   private route(exchange: Exchange): void {
-    const { modernOnly, route: find = routeOf } = this.options;
-    const route = find(exchange.url);
+    const { modernOnly } = this.options;
+    const route = routeOf(exchange.url);
     if (!route || (modernOnly && route.endpoint !== 'mcp')) throw new Failure('not-found', 'Not found; try /mcp');
     const { server } = route;
     if (server !== undefined && !this.dispatcher.service.hasServer(server)) {
