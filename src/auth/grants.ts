@@ -56,7 +56,7 @@ async function register({ wanted, fetch }: Attempt, redirectUrl: string | undefi
       throw cannot(`The issuer registered no usable client. ${advice}`);
     const { error: code, error_description: reason = code } = await fieldsOf(new Response(error.body));
     const message = `The server wants credentials, and no client could be registered (HTTP ${error.status}). ${advice}`;
-    throw cannot(message, reason && `${reason}`.slice(0, 200));
+    throw cannot(message, typeof reason === 'string' ? reason.slice(0, 200) : undefined);
   }
 }
 

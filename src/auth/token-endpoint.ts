@@ -71,7 +71,10 @@ export async function postAsClient(
   const response = await postForm(fetch, url, params, headers);
   const answer = await fieldsOf(response);
   if (response.ok) return answer;
-  throw new Refused(`${answer.error ?? `HTTP ${response.status}`}`, answer.error_description);
+  throw new Refused(
+    typeof answer.error === 'string' ? answer.error : `HTTP ${response.status}`,
+    answer.error_description,
+  );
 }
 
 function formOf(fields: Record<string, string | undefined>): URLSearchParams {

@@ -38,6 +38,11 @@ describe('named tokens, with a key from a header', () => {
     expect((await Promise.all(echoes)).map(({ status }) => status)).toEqual([200, 403, 401]);
   });
 
+  test('login to a server that has only fixed tokens says what to pass', async () => {
+    const { status, stderr } = await run(['login', ferry.url], { BROWSER: 'true' });
+    expect([status, stderr]).toEqual([1, expect.stringMatching(/pass a token with --header\n$/)]);
+  });
+
   test('a value arrives as text, and a missing or impossible one is refused', async () => {
     const value = 'a=b; $(x) "é世" %PATH%';
     const env = textOf(await callTool(ferry.url, 'env', {}, as('b-token', Buffer.from(value).toString('latin1'))));
