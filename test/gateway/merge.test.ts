@@ -144,13 +144,19 @@ test.each(CLIENTS)("one server's malformed tools do not cost a %s client the who
     { name: 'nulls', description: null, inputSchema: { type: 'object', required: null } },
     7,
   ];
-  const bad = fromHandler(({ method }) => (method === 'tools/list' ? { tools } : undefined));
+  const bad = fromHandler(({ method }) => (method === 'tools/list' ? { tools } : undefined), {
+    capabilities: { tools: {}, experimental: { flag: true }, tasks: null } as never,
+  });
+  const failing = fromHandler(() => Promise.reject(new RpcError(-32603, 'No')), { capabilities: { tools: {} } });
   const warnings: string[] = [];
   const log = { ...QUIET, warn: (message: string) => void warnings.push(message) };
-  await using own = await serveHttp(merge({ bad, one }, { patience: '60s' }), { port: 0, log });
+  await using own = await serveHttp(merge({ bad, failing, one }, { patience: '60s' }), { port: 0, log });
   await using client = await TestClient.connect(binding, own.url);
   expect((await client.tools()).slice(0, 2)).toEqual(['bad__nulls', 'one__who']);
-  expect(warnings).toEqual(['One of its tools is left out of the merged list: "inputSchema" is missing']);
+  expect(warnings).toEqual([
+    'It answered tools/list with error -32603, so its tools are left out',
+    'One of its tools is left out of the merged list: "inputSchema" is missing',
+  ]);
 });
 
 test('an unknown server is not found, and names that collide are refused', async () => {

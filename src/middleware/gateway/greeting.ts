@@ -15,6 +15,8 @@ const ALWAYS = Json.of({
   logging: {},
 });
 
+const OPEN_ENDED = ['experimental', 'extensions'];
+
 function united(first: Json, second: Json): Json {
   if (first.type !== 'object' || second.type !== 'object') return first.value === false ? second : first;
   return second.members.reduce((all, { name, value }) => {
@@ -23,12 +25,17 @@ function united(first: Json, second: Json): Json {
   }, first);
 }
 
+/** Only objects are capabilities, or extensions. A client would refuse the handshake for one server's `null`. */
+function sound(capabilities: Json | undefined): Json {
+  const members = (capabilities?.members ?? []).filter(({ value }) => value.type === 'object');
+  return Json.fromMembers(
+    members.map((member) => (OPEN_ENDED.includes(member.name) ? { ...member, value: sound(member.value) } : member)),
+  );
+}
+
 /** `results` has each server's own answer, by its name. */
 export function mergedGreeting(request: Request, results: readonly (readonly [string, Json])[]): Response {
-  const capabilities = results.reduce(
-    (all, [, result]) => united(all, result.get('capabilities') ?? Json.EMPTY),
-    ALWAYS,
-  );
+  const capabilities = results.reduce((all, [, result]) => united(all, sound(result.get('capabilities'))), ALWAYS);
   const sections = results.flatMap(([name, result]) => {
     const text = result.get('instructions')?.string;
     return text ? `# ${name} (its tools and prompts are named ${mergedName(name, '*')})\n\n${text}` : [];

@@ -1,6 +1,13 @@
 import { Json, quote } from '../../json/json.js';
 import { Code, Failure } from '../../protocol/errors.js';
-import { errorResponse, type Request, type Response, resultResponse, withParams } from '../../protocol/message.js';
+import {
+  errorCode,
+  errorResponse,
+  type Request,
+  type Response,
+  resultResponse,
+  withParams,
+} from '../../protocol/message.js';
 import { LOG_LEVELS } from '../../protocol/meta.js';
 import { LISTEN } from '../../protocol/methods.js';
 import { mergedName, splitName } from '../../protocol/server-names.js';
@@ -33,7 +40,7 @@ export class Merged {
   private readonly fanOut: FanOut;
   private readonly previews: Previews;
   private readonly resources: Resources;
-  /** The servers whose malformed items have been logged. */
+  /** The servers whose faulty lists have been logged. */
   private readonly warned = new WeakSet<Member>();
   private readonly plan: ListenPlan = {
     merged: true,
@@ -122,6 +129,11 @@ export class Merged {
     const ask = async (member: Member, own: Request): Promise<Response | undefined> => {
       const response = await this.fanOut.part(member, own, call, this.ask);
       if (response?.result) answered?.(member.name);
+      else if (response && errorCode(response) !== Code.methodNotFound)
+        this.warnOnce(
+          member,
+          `It answered ${own.method} with error ${errorCode(response)}, so its ${key} are left out`,
+        );
       return response;
     };
     const members = [...this.group.members.values()].filter((member) => key !== 'tasks' || legs?.has(member));
@@ -133,15 +145,14 @@ export class Merged {
     const item = withoutNulls(given);
     const flaw = flawOf(key, item);
     if (!flaw) return item;
-    if (!this.warned.has(member)) {
-      const name = item.get('name')?.string?.slice(0, 128);
-      this.group.context.log.warn(`One of its ${key} is left out of the merged list: ${flaw}`, {
-        server: member.name,
-        name,
-      });
-    }
-    this.warned.add(member);
+    const name = item.get('name')?.string?.slice(0, 128);
+    this.warnOnce(member, `One of its ${key} is left out of the merged list: ${flaw}`, name);
     return undefined;
+  }
+
+  private warnOnce(member: Member, message: string, name?: string): void {
+    if (!this.warned.has(member)) this.group.context.log.warn(message, { server: member.name, name });
+    this.warned.add(member);
   }
 
   /** The server that a merged name stands for, and `holder` with that server's own name. */
