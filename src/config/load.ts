@@ -2,6 +2,7 @@ import { resolve } from 'node:path';
 import { serverName } from '../protocol/server-names.js';
 import { ConfigError, Document, isObject, type Path } from './document.js';
 import { EntryReader } from './entries.js';
+import { isOwnEntry } from './own-entry.js';
 import { RegistryReader } from './registry.js';
 import { configFile, type FerrySettings, ferry, hostSandbox, inputs } from './schema.js';
 import type { Target } from './target.js';
@@ -10,6 +11,8 @@ import { type Input, type VariableOptions, Variables } from './variables.js';
 export interface LoadOptions extends VariableOptions {
   /** What to use of a registry's `server.json` that has both. Default: `remote`. */
   prefer?: 'remote' | 'package' | undefined;
+  /** Where this gateway listens, such as `http://localhost:8080`. An entry that leads there is left out. */
+  ownOrigins?: readonly string[] | undefined;
 }
 
 interface Named {
@@ -101,7 +104,12 @@ export function loadConfig(file: string, options: LoadOptions = {}): Config {
   if (rules && !raws.some(([, raw]) => isObject(raw) && ('sandboxEnabled' in raw || 'sandbox' in raw))) {
     throw document.error(at, 'applies to no server; set "sandboxEnabled" on entries, or use "ferry": { "sandbox" }');
   }
-  const entries = raws.map(([label, raw, path]) => entryOf(document, label, path, () => reader.read(raw, path)));
+  const entries = raws.flatMap(([label, raw, path]) => {
+    const entry = entryOf(document, label, path, () => reader.read(raw, path));
+    if ('error' in entry || !isOwnEntry(entry.target, file, options.ownOrigins)) return entry;
+    reader.warnings.push(entry.fault('is this gateway itself, and is left out').message);
+    return [];
+  });
   if (isRegistry) {
     const read = (): Target => {
       const target = new RegistryReader(document, variables).read(top, base, options.prefer ?? 'remote');

@@ -6,6 +6,7 @@ import type { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { CallToolResultSchema, ResultSchema } from '@modelcontextprotocol/sdk/types.js';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { TestClient } from '../support/clients.js';
+import { freePort } from '../support/nginx.js';
 import { FERRY, fixture, type Listening, Running, reference, run, serve } from '../support/processes.js';
 import { answer, callTool, post } from '../support/wire.js';
 import { at, CLIENTS, entry, files, isRunning, readiness } from './support.js';
@@ -161,4 +162,16 @@ test('wrong usage exits with status 2 and says why', async () => {
     status: 2,
     stderr: expect.stringContaining('go on the entry'),
   });
+});
+
+test('an entry that leads back to the gateway is left out', async () => {
+  const port = await freePort();
+  const mcpServers = {
+    real: entry(fixture('scripted', 'modern')),
+    direct: { url: `http://localhost:${port}/mcp` },
+    bridged: entry([...FERRY, 'connect', `http://127.0.0.1:${port}/mcp`]),
+  };
+  await using server = await serve(['--port', `${port}`, '--config', scratch.write('own.json', { mcpServers, ferry })]);
+  expect(Object.keys((await readiness(server.url)).servers)).toEqual(['real']);
+  expect(server.stderr).toContain('mcpServers.direct: is this gateway itself');
 });

@@ -103,6 +103,22 @@ describe('an envFile', () => {
   });
 });
 
+test('a default may hold a variable', () => {
+  const file = { servers: { a: { command: 'a', args: ['${SET:-${UNSET}/x}', '${UNSET:-${SET}/x}'] } } };
+  expect(read(file, { env: { SET: 'v' } }).a).toMatchObject({ args: ['v', 'v/x'] });
+});
+
+test('an entry that runs a gateway on the same file is left out', () => {
+  const ferry = (...args: string[]): object => ({ command: 'npx', args: ['mcp-ferry', 'connect', ...args] });
+  const servers = {
+    spaced: ferry('--config', join(scratch.path, 'mcp.json')),
+    joined: ferry('--config=./mcp.json'),
+    variable: { ...ferry(), env: { MCP_FERRY_CONFIG: 'mcp.json' } },
+    other: ferry('--config', 'other.json'),
+  };
+  expect(Object.keys(read({ servers }))).toEqual(['other']);
+});
+
 test('a restriction that is ignored gets a warning', () => {
   const mcpServers = { a: { command: 'a', disabledTools: ['drop'], excludeTools: [] } };
   const { warnings } = loadConfig(scratch.write('mcp.json', { mcpServers, policy: { default: 'deny' } }));

@@ -24,6 +24,7 @@ const CONFIG: Shape<config.ConfigOptions> = {
   prefer: text,
   defaults: object,
   only: text,
+  ownOrigins: texts,
   watch: flag,
   store: text,
   settings: object,

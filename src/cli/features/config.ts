@@ -47,6 +47,16 @@ export function defaultsOf({
   return { ...rest, oauth: oauth && { login, timeout, detach, profile } };
 }
 
+/** Where `serve` will listen. */
+function originsOf({ outlet }: Plan): string[] {
+  if (!('port' in outlet)) return [];
+  const { port = 8080, host = '127.0.0.1' } = outlet;
+  const local = ['127.0.0.1', '0.0.0.0', '::', '::1', 'localhost'].includes(host);
+  const hosts = local ? ['localhost', '127.0.0.1', '[::1]'] : [host];
+  const urls = hosts.map((name) => `http://${name}:${port}`);
+  return urls.filter((url) => URL.canParse(url)).map((url) => new URL(url).origin);
+}
+
 async function useFile(file: string, flags: Flags, plan: Plan): Promise<void> {
   if (plan.words.length > 0) throw new UsageError('Name one target: --config FILE, a URL, or -- and a command');
   const defaults = { ...defaultsOf(plan.target), sandbox: sandboxOf(flags) };
@@ -57,7 +67,16 @@ async function useFile(file: string, flags: Flags, plan: Plan): Promise<void> {
   const { inputs } = await loadAsking(flags);
   const { prefer, watch = false, store, tool = '' } = flags;
   const only = splitName(tool)?.server;
-  const source = fromConfig(file, { defaults, inputs, prefer, only, watch, store, settings: settingsOf(flags) });
+  const source = fromConfig(file, {
+    defaults,
+    inputs,
+    prefer,
+    only,
+    ownOrigins: originsOf(plan),
+    watch,
+    store,
+    settings: settingsOf(flags),
+  });
   // A reload that fails has logged why.
   if ('watch' in flags) process.on('SIGHUP', () => source.reload().catch(() => {}));
   plan.source = source;
