@@ -4,6 +4,7 @@ import { UsageError } from '../protocol/errors.js';
 import type { Context, Middleware } from '../protocol/service.js';
 import { byteCount, type Duration, milliseconds, type Size } from '../protocol/units.js';
 import { OutletReplicas } from '../replicas/outlet-replicas.js';
+import { stateFolder } from '../stores/files.js';
 import { isRedisUrl } from '../stores/redis.js';
 import type { TaskStore } from '../stores/task-store.js';
 import { OutletTasks } from '../tasks/outlet-tasks.js';
@@ -50,10 +51,7 @@ export function durability(options: TaskOptions, context: Context): Durability {
 
   async function openStore(onLoss: () => void): Promise<TaskStore> {
     if (replicas) return replicas.store(onLoss);
-    const [{ FileTasks }, { stateFolder }] = await Promise.all([
-      import('../stores/file-tasks.js'),
-      import('../stores/files.js'),
-    ]);
+    const { FileTasks } = await import('../stores/file-tasks.js');
     return new FileTasks(folder ?? stateFolder('tasks'), size, context.instance, context.log);
   }
 

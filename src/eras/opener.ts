@@ -6,8 +6,8 @@ import { newNotification } from '../protocol/message.js';
 import { INITIALIZED } from '../protocol/methods.js';
 import { type Context, ownCall, type Principal } from '../protocol/service.js';
 import type { Era } from '../protocol/versions.js';
-import { hidingLegacyTasks } from '../tasks/legacy-tasks.js';
 import { type Introduction, initializeRequest, NO_ONE, probe, refusedHandshake, type Verdict } from './detect.js';
+import { hidingLegacyTasks } from './legacy-tasks.js';
 import { ModernOverLegacy } from './modern-over-legacy.js';
 import { environmentKey, type Pool } from './pool.js';
 

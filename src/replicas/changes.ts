@@ -6,7 +6,7 @@ import { type Notification, newNotification, type Request, type Response, withPa
 import { capabilitiesOf, withMeta } from '../protocol/meta.js';
 import { ACKNOWLEDGED, RESOURCE_UPDATED } from '../protocol/methods.js';
 import type { Call, Send } from '../protocol/service.js';
-import { RELAYED } from '../tasks/extension.js';
+import { RELAYED } from '../protocol/tasks.js';
 import { sendCall } from './calls.js';
 import type { Mesh } from './mesh.js';
 import type { Replica } from './replica.js';

@@ -7,9 +7,9 @@ import { errorCode, errorResponse, type Request, type Response, withParams, with
 import { CAPABILITIES, capabilitiesOf, metaOf, withMeta } from '../protocol/meta.js';
 import { LISTEN } from '../protocol/methods.js';
 import { type Call, type Context, type Service, wrap } from '../protocol/service.js';
-import { declaresTasks, hasTasks, isTask, PREFERS_SESSIONS, RELAYED, withTasks } from './extension.js';
+import { declaresTasks, hasTasks, isTask, PREFERS_SESSIONS, RELAYED, withTasks } from '../protocol/tasks.js';
+import { ProgressRelay } from '../wire/task-progress.js';
 import type { Follower } from './follower.js';
-import { ProgressRelay } from './progress.js';
 
 /** Starts the `requestState` with which a modern client comes back to a task that asked. */
 const RESUME = 'mcp-ferry-task:';

@@ -4,9 +4,9 @@ import { Cancel, within } from '../protocol/cancel.js';
 import { Code, Failure } from '../protocol/errors.js';
 import { errorResponse, type Request, type Response, resultResponse } from '../protocol/message.js';
 import { type Call, NO_PEER, type Send } from '../protocol/service.js';
-import { CANCEL, GET, hasEnded, pollInterval, taskRequest, UPDATE } from './extension.js';
+import { CANCEL, GET, hasEnded, pollInterval, taskRequest, UPDATE } from '../protocol/tasks.js';
+import type { ProgressRelay } from '../wire/task-progress.js';
 import { patiently } from './patience.js';
-import type { ProgressRelay } from './progress.js';
 
 /** A connection that was dropped in silence shows only as a poll with no answer. Each such wait doubles the next. */
 const POLL_TIME = 15_000;

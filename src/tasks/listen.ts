@@ -14,7 +14,7 @@ import {
 } from '../protocol/message.js';
 import { ACKNOWLEDGED } from '../protocol/methods.js';
 import { type Call, NO_PEER, type Send } from '../protocol/service.js';
-import { GET, hasEnded, pollInterval, STATUS, taskRequest } from './extension.js';
+import { GET, hasEnded, pollInterval, STATUS, taskRequest } from '../protocol/tasks.js';
 import type { Registry } from './registry.js';
 
 const MAX_TASKS = 100;

@@ -5,8 +5,6 @@ import { errorResponse, type Request, type Response, withParams, withResult } fr
 import { withMeta, withoutMeta } from '../protocol/meta.js';
 import { LISTEN } from '../protocol/methods.js';
 import { type Call, type Context, type Middleware, type Send, wrap } from '../protocol/service.js';
-import type { TaskStore } from '../stores/task-store.js';
-import { Ticker } from '../wire/ticker.js';
 import {
   CANCEL,
   declaresTasks,
@@ -17,7 +15,9 @@ import {
   PREFERS_SESSIONS,
   UPDATE,
   withTasks,
-} from './extension.js';
+} from '../protocol/tasks.js';
+import type { TaskStore } from '../stores/task-store.js';
+import { Ticker } from '../wire/ticker.js';
 import type { Registry } from './registry.js';
 import { type Promoter, SLOW_CALL, SlowCall, type WatchedCall } from './slow-call.js';
 

@@ -14,11 +14,11 @@ import {
   withResult,
 } from '../protocol/message.js';
 import type { Call, Context, Send } from '../protocol/service.js';
+import { CANCEL, GET, isTask, taskRequest, UPDATE, unknownTask } from '../protocol/tasks.js';
 import type { TaskRecord, TaskStore } from '../stores/task-store.js';
-import { CANCEL, GET, isTask, taskRequest, UPDATE, unknownTask } from './extension.js';
+import { ProgressRelay } from '../wire/task-progress.js';
 import { Follower } from './follower.js';
 import { patiently } from './patience.js';
-import { ProgressRelay } from './progress.js';
 import { failedWith, type Keeper, RunningTask } from './running-task.js';
 
 /** Past these, a slow call stays on its connection. */

@@ -7,9 +7,9 @@ import { type Notification, type Request, type Response, resultResponse } from '
 import { PROGRESS_TOKEN } from '../protocol/meta.js';
 import { PROGRESS } from '../protocol/methods.js';
 import type { Peer, Principal } from '../protocol/service.js';
+import { LAST_PROGRESS } from '../protocol/tasks.js';
 import type { TaskRecord, TaskStore } from '../stores/task-store.js';
 import { Backoff } from '../wire/backoff.js';
-import { LAST_PROGRESS } from './extension.js';
 
 /** Progress is stored, and sent to listeners, at most this often. */
 const PROGRESS_PAUSE = 250;

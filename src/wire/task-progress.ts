@@ -3,7 +3,7 @@ import { type Notification, newNotification, type Request } from '../protocol/me
 import { metaOf, PROGRESS_TOKEN } from '../protocol/meta.js';
 import { PROGRESS } from '../protocol/methods.js';
 import type { Peer } from '../protocol/service.js';
-import { LAST_PROGRESS } from './extension.js';
+import { LAST_PROGRESS } from '../protocol/tasks.js';
 
 /** A call's peer that also reports the status of the call's task as progress, whose value must always rise. */
 export class ProgressRelay implements Peer {

@@ -12,9 +12,9 @@ import {
 } from '../protocol/message.js';
 import { metaOf, PROGRESS_TOKEN, withoutMeta } from '../protocol/meta.js';
 import { type Call, ownCall, type Peer } from '../protocol/service.js';
+import { CANCEL, GET, hasEnded, pollInterval } from '../protocol/tasks.js';
 import { allPages } from '../wire/pages.js';
-import { CANCEL, GET, hasEnded, pollInterval } from './extension.js';
-import { ProgressRelay } from './progress.js';
+import { ProgressRelay } from '../wire/task-progress.js';
 
 const RELATED_TASK = 'io.modelcontextprotocol/related-task';
 /** How long the server is asked to keep a task. Some count from its start, and drop it even while it runs. */

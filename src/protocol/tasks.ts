@@ -1,9 +1,9 @@
 /** The shapes of the extension `io.modelcontextprotocol/tasks`. */
 import { Json } from '../json/json.js';
-import { Code } from '../protocol/errors.js';
-import { errorResponse, newRequest, type Request, type Response } from '../protocol/message.js';
-import { capabilitiesOf, metaOf, PROGRESS_TOKEN } from '../protocol/meta.js';
-import { TASKS_EXTENSION } from '../protocol/methods.js';
+import { Code } from './errors.js';
+import { errorResponse, newRequest, type Request, type Response } from './message.js';
+import { capabilitiesOf, metaOf, PROGRESS_TOKEN } from './meta.js';
+import { TASKS_EXTENSION } from './methods.js';
 
 export const GET = 'tasks/get';
 export const UPDATE = 'tasks/update';
