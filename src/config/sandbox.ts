@@ -101,8 +101,10 @@ function listed(sandbox: SandboxOptions, hidden: readonly string[]): Map<string,
 
 function mounts(sandbox: SandboxOptions, program: string, cwd: string): Mount[] {
   refuseUnsafe(sandbox);
-  // Node may be installed under a home folder, of which nothing else is shown.
-  const node = [process.execPath, join(dirname(process.execPath), '../lib/node_modules')];
+  // Node may be installed under a home folder, of which nothing else is shown. A shared build needs its libraries.
+  const libraries =
+    'node_shared' in process.config.variables && process.config.variables.node_shared ? '' : 'node_modules';
+  const node = [process.execPath, join(dirname(process.execPath), '../lib', libraries)];
   const given = [...(sandbox.read ?? []), ...(sandbox.write ?? [])].map((path) => resolve(path));
   const system = given.includes('/') ? real([...SYSTEM, ...node]) : [...SYSTEM, ...node].filter(existsSync);
   const roots = [...system, ...real(given)];

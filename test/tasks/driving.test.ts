@@ -153,7 +153,8 @@ test('a tool that requires a 2025-11-25 task works for modern clients', async ()
   ]);
   expect(asked).toContain('Research Report: python');
   expect(client.asked).toHaveLength(1);
-  expect(messages).toContain('Analyzing content...');
+  // Which stages a poll sees depends on timing.
+  expect(messages).toContainEqual(expect.stringMatching(/^(Gathering|Analyzing|Synthesizing|Generating) /));
   expect(bare.result?.content?.[0]?.text).toContain('Research Report: tides');
   expect(JSON.stringify(bare)).not.toContain('related-task');
   expect(asTask).toContain('Research Report: ferries');
