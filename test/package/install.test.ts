@@ -10,7 +10,8 @@ import { callTool, META } from '../support/wire.js';
 
 /** A git install fetches every development dependency in order to build. */
 const INSTALL_TIME = 900_000;
-const SOURCES = 'src schema package.json package-lock.json tsconfig.json .gitignore LICENSE README.md CHANGELOG.md';
+const SOURCES =
+  'src schema rolldown.config.js package.json package-lock.json tsconfig.json .gitignore LICENSE README.md CHANGELOG.md';
 
 const SERVER = `
 import 'mcp-ferry/stdout-guard';
