@@ -7,6 +7,7 @@ import { Agent, request as httpRequest, type OutgoingHttpHeaders, type ServerRes
 import { gathering, listen, onBody, onLines } from './plumbing.js';
 
 const [mode, target = '', ...args] = process.argv.slice(2);
+const RING = 4096;
 const HEAD = '{"jsonrpc":"2.0","id":';
 
 function reply(response: ServerResponse, body: string): void {
@@ -35,7 +36,8 @@ if (mode === 'connect') {
 } else {
   const child = spawn(target, args, { stdio: ['pipe', 'pipe', 'ignore'] });
   const write = gathering(child.stdin);
-  const waiting = new Map<number, [id: string, ServerResponse]>();
+  // A ring, since a Map would keep answered calls alive and slow the floor.
+  const waiting: ([id: string, ServerResponse] | undefined)[] = new Array(RING).fill(undefined);
   let count = 0;
   const split = (line: string): [id: string, rest: string] => {
     const end = line.indexOf(',', HEAD.length);
@@ -43,15 +45,15 @@ if (mode === 'connect') {
   };
   onLines(child.stdout, (line) => {
     const [own, rest] = split(line);
-    const [id, response] = waiting.get(Number(own)) as [string, ServerResponse];
-    waiting.delete(Number(own));
+    const [id, response] = waiting[Number(own) % RING] as [string, ServerResponse];
+    waiting[Number(own) % RING] = undefined;
     reply(response, HEAD + id + rest);
   });
   listen((request, response) =>
     onBody(request, (body) => {
       if (!body.startsWith(HEAD)) return void response.writeHead(202).end();
       const [id, rest] = split(body);
-      waiting.set(++count, [id, response]);
+      waiting[++count % RING] = [id, response];
       write(`${HEAD}${count}${rest}\n`);
     }),
   );

@@ -56,7 +56,7 @@ export class ModernHttp {
       return;
     }
     const call = callOf(reply);
-    reply.onAbort = () => call.cancel.fire('The client closed the response');
+    reply.onAbort = call.cancel.fire.bind(call.cancel, 'The client closed the response');
     this.dispatcher.request(message, call, (response, failure) => {
       reply.respond(response, statusOf(response, failure), failure);
     });

@@ -95,7 +95,7 @@ export class HttpSession implements Session {
     // A slow call gets an event id early, so that it can be resumed.
     if (accepts.stream) {
       this.posts.add(post);
-      post.reply.onTick = () => this.streamOf(post);
+      post.reply.onTick = this.streamOf.bind(this, post);
     }
     if (Array.isArray(body)) this.conversation.batch(body, origin, (responses) => this.finish(post, responses));
     else if (body.kind === 'request') {

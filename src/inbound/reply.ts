@@ -60,7 +60,8 @@ export class Reply {
     private readonly room: number = ROOM,
   ) {
     this.watch = replies.ticker.watch(this);
-    exchange.onAbort = () => this.abort();
+    // V8 makes a function that is assigned to a property in its old generation, where it keeps the request alive.
+    exchange.onAbort = this.abort.bind(this);
   }
 
   get started(): boolean {

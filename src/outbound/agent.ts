@@ -15,18 +15,26 @@ export interface Dialer {
   readonly request: typeof http.request;
   /** To spread into each request's options. */
   readonly options: http.RequestOptions & { agent: http.Agent };
+  /** A list of names and values, in the form that the agent takes. */
+  readonly headers: (list: string[]) => http.RequestOptions['headers'];
 }
 
 /** Under Node's own 5 s, so that a request is never sent on a connection that the server is closing. */
 const POOL = { keepAlive: true, timeout: 4000 };
 
+/** A flat list is written out with no table of its own, but a proxy agent rewrites the request from that table. */
+function asTable(list: string[]): Record<string, string | undefined> {
+  return Object.fromEntries(list.flatMap((name, index) => (index % 2 === 0 ? [[name, list[index + 1]]] : [])));
+}
+
 /** Each part that a plain connection does not need is loaded on demand. */
 export async function dialerFor(url: URL, tls: ClientTls = {}, socketPath?: string): Promise<Dialer> {
   const direct = socketPath !== undefined || isLoopback(url.hostname);
   const proxy = direct ? '' : (await import('proxy-from-env')).getProxyForUrl(url.href);
+  const headers: Dialer['headers'] = proxy ? asTable : (list) => list;
   if (url.protocol === 'http:') {
     const agent = proxy ? new (await import('http-proxy-agent')).HttpProxyAgent(proxy, POOL) : new http.Agent(POOL);
-    return { request: http.request, options: { agent, ...(socketPath && { socketPath }) } };
+    return { request: http.request, headers, options: { agent, ...(socketPath && { socketPath }) } };
   }
   const [https, { rootCertificates, createSecureContext, checkServerIdentity }] = await Promise.all([
     import('node:https'),
@@ -42,6 +50,7 @@ export async function dialerFor(url: URL, tls: ClientTls = {}, socketPath?: stri
   };
   return {
     request: https.request,
+    headers,
     options: { agent, ...(proxy ? secure : { secureContext }), ...(socketPath && { socketPath }) },
   };
 }

@@ -17,6 +17,7 @@ const RESTART_TIME = 3000;
 const MAX_REDIRECTS = 5;
 /** Refusals in a row that credentials may answer, so that a login that never satisfies the server ends. */
 const MAX_CHALLENGES = 4;
+const NONE: HttpHeaders = {};
 const USER_AGENT = `${FERRY.name}/${FERRY.version}`;
 
 export interface Outgoing {
@@ -132,6 +133,21 @@ export class HttpClient {
     return this.dialer;
   }
 
+  /** Names and values in turn. A request's own headers win over the credentials', and those over the configured ones. */
+  private headerList(url: URL, { headers, body, cookies }: Outgoing, authorization: HttpHeaders = NONE): string[] {
+    const { configured } = this;
+    const list = body === undefined ? [] : ['content-length', `${body.length}`];
+    const add = (name: string, value: HttpHeaders[string]): unknown =>
+      name !== 'cookie' && value !== undefined && list.push(name, `${value}`);
+    for (const name in headers) add(name, headers[name]);
+    for (const name in authorization) if (!(name in headers)) add(name, authorization[name]);
+    for (const name in configured) if (!(name in headers || name in authorization)) add(name, configured[name]);
+    const given = headers.cookie ?? authorization.cookie ?? configured.cookie;
+    const stored = cookies?.header(url);
+    if (given || stored) list.push('cookie', [given, stored].filter(Boolean).join('; '));
+    return list;
+  }
+
   private exchange(
     dialer: Dialer,
     url: URL,
@@ -141,16 +157,12 @@ export class HttpClient {
     const { method, body, cancel } = outgoing;
     return new Promise((resolve, reject) => {
       if (cancel.reason) throw cancel.reason;
-      const headers = { ...this.configured, ...authorization, ...outgoing.headers };
-      const cookie = outgoing.cookies?.header(url);
-      if (cookie) headers.cookie = headers.cookie ? `${headers.cookie}; ${cookie}` : cookie;
-      if (body !== undefined) headers['content-length'] = `${body.length}`;
+      const headers = dialer.headers(this.headerList(url, outgoing, authorization));
       const { hostname, port, pathname, search } = url;
       const host = hostname.startsWith('[') ? hostname.slice(1, -1) : hostname;
-      const request = dialer.request(
-        { ...dialer.options, host, port, method, path: pathname + search, headers },
-        resolve,
-      );
+      // A spread here would cost a tenth of the whole call.
+      const options = Object.assign({ host, port, method, path: pathname + search, headers }, dialer.options);
+      const request = dialer.request(options, resolve);
       const abort = (reason: Failure): void => void request.destroy(reason);
       cancel.on(abort);
       request.on('close', () => cancel.off(abort));

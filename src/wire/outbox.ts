@@ -32,7 +32,7 @@ export class Outbox {
     private readonly onOverflow: () => void,
     private readonly onDrained?: () => void,
   ) {
-    sink.onDrain = () => this.drain();
+    sink.onDrain = this.drain.bind(this);
   }
 
   get congested(): boolean {
