@@ -61,11 +61,6 @@ async function plainHandler(report: Report): Promise<void> {
     fromHandler: overHttp('fromHandler'),
     'mcp-lite': overHttp('mcp-lite', 1, legacy),
     'bare node:http': overHttp('bare'),
-    // The command sets this for itself. A library must not, and pays for it when load starts with the process.
-    'fromHandler, --no-allocation-site-pretenuring': underLoad(
-      () => listening(program('library', 'fromHandler').toSpliced(1, 0, '--no-allocation-site-pretenuring')),
-      modernCall(),
-    ),
   });
   if (!figures) return;
   const { rate } = figures.fromHandler;

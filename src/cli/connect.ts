@@ -8,12 +8,10 @@ import { outlet } from './features/outlet.js';
 import { policy } from './features/policy.js';
 import { target } from './features/target.js';
 import { trace } from './features/trace.js';
-import { tuneHeap } from './heap.js';
 import { type Plan, sourceOf, withPlan } from './plan.js';
 import { stopSignal } from './signals.js';
 
 async function connect(plan: Plan): Promise<void> {
-  tuneHeap();
   const signal = stopSignal();
   const server = await serveStdio(await sourceOf(plan), { ...plan.outlet, signal });
   await server.closed;

@@ -12,12 +12,10 @@ import { policy } from './features/policy.js';
 import { target } from './features/target.js';
 import { tasks } from './features/tasks.js';
 import { trace } from './features/trace.js';
-import { tuneHeap } from './heap.js';
 import { type Plan, sourceOf, withPlan } from './plan.js';
 import { stopSignal } from './signals.js';
 
 async function serve(plan: Plan): Promise<void> {
-  tuneHeap();
   const signal = stopSignal();
   const stopped = once(signal, 'abort');
   const { serveHttp } = await import('../api/serve-http.js');

@@ -7,6 +7,7 @@ import { idKey, type Message, type Notification, type Request, type Response, wi
 import { CANCELLED, PROGRESS } from '../protocol/methods.js';
 import { type Call, type Context, NO_PEER, type Peer } from '../protocol/service.js';
 import { BATCHING } from '../protocol/versions.js';
+import { InFlight } from '../wire/in-flight.js';
 import { Multiplexer } from '../wire/multiplexer.js';
 import type { Dispatcher } from './dispatcher.js';
 
@@ -34,11 +35,11 @@ export function newSessionId(context: Context): string {
 export class Conversation {
   /** The legacy revision, once it is agreed. */
   version: string | undefined = undefined;
-  private readonly calls = new Map<string, Cancel>();
+  private readonly calls = new InFlight<string, Cancel>();
   private readonly asks = new Multiplexer<Ask>((message, ask) => ask.send(message));
   private askedBy: Origin | undefined = undefined;
   /** Every request in flight, even if its id has been used again. */
-  private readonly open = new Set<Cancel>();
+  private readonly open = new InFlight<Cancel, true>();
   private ended: Failure | undefined = undefined;
 
   /** Names the client in a trace. */
@@ -79,7 +80,7 @@ export class Conversation {
     const cancel = new Cancel();
     const { principal, session, peer, headers, server } = origin;
     this.calls.set(key, cancel);
-    this.open.add(cancel);
+    this.open.set(cancel, true);
     this.dispatcher.request(request, { principal, session, peer, cancel, headers, server }, (response, failure) => {
       this.open.delete(cancel);
       if (this.calls.get(key) === cancel) this.calls.delete(key);
@@ -158,7 +159,7 @@ export class Conversation {
 
   end(reason: Failure): void {
     this.endAsks(reason);
-    for (const cancel of [...this.open]) cancel.fire(reason);
+    for (const cancel of this.open.keys()) cancel.fire(reason);
   }
 
   private forward(notification: Notification, origin: Origin): void {

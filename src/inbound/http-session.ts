@@ -7,6 +7,7 @@ import { CANCELLED, LOG } from '../protocol/methods.js';
 import type { Peer, Principal, Session } from '../protocol/service.js';
 import { LATEST_LEGACY } from '../protocol/versions.js';
 import { COMMENT } from '../wire/events.js';
+import { InFlight } from '../wire/in-flight.js';
 import type { Accepts } from './accept.js';
 import { Conversation, newSessionId, type Origin } from './conversation.js';
 import { type Dispatcher, hasExpired } from './dispatcher.js';
@@ -35,7 +36,7 @@ export class HttpSession implements Session {
   private readonly standalone: ResumableStream;
   /** Whether the client is `connect`, which can resume for a host of any revision. */
   private isFerry = false;
-  private readonly posts = new Set<Post>();
+  private readonly posts = new InFlight<Post, true>();
 
   constructor(
     private readonly dispatcher: Dispatcher,
@@ -94,7 +95,7 @@ export class HttpSession implements Session {
     }
     // A slow call gets an event id early, so that it can be resumed.
     if (accepts.stream) {
-      this.posts.add(post);
+      this.posts.set(post, true);
       post.reply.onTick = this.streamOf.bind(this, post);
     }
     if (Array.isArray(body)) this.conversation.batch(body, origin, (responses) => this.finish(post, responses));
@@ -122,7 +123,7 @@ export class HttpSession implements Session {
   private origin({ principal, headers }: Exchange, post: Post): Origin {
     const peer = this.conversation.peer((message) => {
       // A response that was cut before its first event can never be resumed.
-      const reachable = this.posts.has(post) && (post.stream !== undefined || !post.reply.ended);
+      const reachable = this.posts.get(post) && (post.stream !== undefined || !post.reply.ended);
       this.send(message, reachable ? post : undefined);
     });
     return { principal, session: this, peer, headers, server: this.server };
@@ -137,7 +138,7 @@ export class HttpSession implements Session {
   private likelyPost(message: Message): Post | undefined {
     if (message.kind === 'notification' && message.method !== LOG && message.method !== CANCELLED) return undefined;
     if (this.posts.size > 1 && this.standalone.connected) return undefined;
-    for (const post of this.posts) if (post.stream?.connected ?? !post.reply.ended) return post;
+    for (const post of this.posts.keys()) if (post.stream?.connected ?? !post.reply.ended) return post;
     return undefined;
   }
 

@@ -31,7 +31,7 @@ export class StdioBinding {
     const { maxMessage } = dispatcher.context;
     // There is no other client to protect, so one that does not read is not cut off: we stop reading it in turn.
     const outbox = new Outbox(
-      new WritableSink(output),
+      new WritableSink(output, () => dispatcher.open.empty),
       maxMessage,
       () => input.pause(),
       () => input.resume(),

@@ -44,7 +44,7 @@ class StdioLink extends MessageLink {
       },
       (ends) => this.receiveBroken(tooLarge(ends, maxMessage)),
     );
-    this.input = new WritableSink(stdin);
+    this.input = new WritableSink(stdin, () => this.calls.size === 1);
     stdout.on('data', (chunk: Buffer) => lines.push(fromBuffer(chunk))).on('end', () => lines.end());
     this.supervise();
   }

@@ -12,7 +12,7 @@ import {
 import { metaOf, PROGRESS_TOKEN, SUBSCRIPTION_ID, withMeta } from '../protocol/meta.js';
 import { CANCELLED, LISTEN, PROGRESS } from '../protocol/methods.js';
 import type { Call } from '../protocol/service.js';
-import { IdTable, SLOTS } from './id-table.js';
+import { InFlight } from './in-flight.js';
 
 type Caller = Pick<Call, 'peer' | 'cancel' | 'session'>;
 
@@ -26,7 +26,7 @@ interface Pending<C> {
 }
 
 /** Far from the other side's own ids, so that a debug print of one of its messages cannot pass for an answer. */
-const FIRST_ID = 400 * SLOTS;
+const FIRST_ID = 100_000;
 /** How many 2025-11-25 tasks keep their progress token after their call was answered. */
 const MAX_TASKS = 1000;
 
@@ -40,7 +40,7 @@ function numberOf(id: Json | undefined): number {
  * places that ids live: `id`, `progressToken`, `cancelled.requestId` and `subscriptionId`.
  */
 export class Multiplexer<C extends Caller> {
-  private readonly pending = new IdTable<Pending<C>>();
+  private readonly pending = new InFlight<number, Pending<C>>();
   private readonly tasks = new Map<number, Pick<Pending<C>, 'call' | 'token'>>();
   private nextId = FIRST_ID;
 
@@ -63,7 +63,7 @@ export class Multiplexer<C extends Caller> {
         if (request.method === 'initialize') return;
         this.send(newNotification(CANCELLED, Json.object({ requestId: id, reason: reason.message })), call);
       };
-      this.pending.add(number, { request, call, token, resolve, reject, onCancel });
+      this.pending.set(number, { request, call, token, resolve, reject, onCancel });
       call.cancel.on(onCancel);
       try {
         this.send({ kind: 'request', id, method: request.method, params, extra: request.extra }, call);

@@ -17,7 +17,11 @@ export class WritableSink implements Sink {
   private rest = '';
   private ending = false;
 
-  constructor(private readonly stream: Writable) {
+  /** `isAlone` says that nothing else is under way to gather a write with, so that it need not wait. */
+  constructor(
+    private readonly stream: Writable,
+    private readonly isAlone?: () => boolean,
+  ) {
     stream.on('drain', () => {
       this.full = false;
       if (this.rest !== '') this.pump();
@@ -32,7 +36,7 @@ export class WritableSink implements Sink {
 
   write(bytes: Bytes): boolean {
     this.pending += bytes;
-    if (this.pending.length >= GATHER) this.flush();
+    if (this.pending.length >= GATHER || (!this.scheduled && this.isAlone?.())) this.flush();
     else if (!this.scheduled) {
       this.scheduled = true;
       setImmediate(() => {
