@@ -24,27 +24,36 @@ export class Report {
 
   /**
    * Times the contenders one after another; the first is ours. A peer that fails is shown as such, with a rate of NaN.
-   * Gives undefined if the work is not selected.
+   * Where they are close, ask for several `rounds`, of which each one's median counts. Gives undefined if the work is
+   * not selected.
    */
   async compare<Name extends string>(
     work: string,
     contenders: Contenders<Name>,
+    rounds = 1,
   ): Promise<Record<Name, Figures> | undefined> {
     if (!this.wants(work)) return undefined;
+    const runs = new Map((Object.keys(contenders) as Name[]).map((name) => [name, [] as Figures[]]));
+    const [ours] = runs.keys();
+    for (let turn = 0; turn < rounds; turn++) {
+      for (const [name, earlier] of runs) {
+        const figures = await contenders[name]().catch((error: Error): Figures => {
+          console.error(`${work}: ${name} failed: ${error.message.slice(0, 400)}`);
+          this.failed ||= name === ours;
+          return { rate: Number.NaN, median: Number.NaN, p99: Number.NaN };
+        });
+        earlier.push(figures);
+      }
+    }
     const all = {} as Record<Name, Figures>;
-    let ours: Figures | undefined;
-    for (const name of Object.keys(contenders) as Name[]) {
-      const figures = await contenders[name]().catch((error: Error): Figures => {
-        console.error(`${work}: ${name} failed: ${error.message.slice(0, 400)}`);
-        this.failed ||= !ours;
-        return { rate: Number.NaN, median: Number.NaN, p99: Number.NaN };
-      });
-      const { rate, median, p99, peak, cpu } = figures;
-      const cells = [...[rate, median, p99, peak, cpu].map(round), ours ? `${round(ours.rate / rate)}x` : ''];
-      const shown = Number.isNaN(rate) ? ['fails', '', '', '', '', ''] : cells;
-      this.add(this.rows, [ours ? '' : work, name, ...shown]);
-      all[name] = figures;
-      ours ??= figures;
+    for (const [name, figures] of runs) {
+      all[name] = figures.sort((a, b) => a.rate - b.rate)[rounds >> 1] as Figures;
+      const { rate, median, p99, peak, cpu } = all[name];
+      const ratio = name === ours ? '' : `${round(all[ours as Name].rate / rate)}x`;
+      const cells = Number.isNaN(rate)
+        ? ['fails', '', '', '', '', '']
+        : [...[rate, median, p99, peak, cpu].map(round), ratio];
+      this.add(this.rows, [name === ours ? work : '', name, ...cells]);
     }
     return all;
   }

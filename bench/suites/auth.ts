@@ -25,10 +25,17 @@ async function rate(report: Report, issuer: Issuer): Promise<void> {
     return { ...modernCall(), script: 'bench/tokens.lua' };
   };
   const work = 'auth: small calls, 1,000 RS256 tokens';
-  const figures = await report.compare(work, {
-    'mcp-ferry': underLoad(() => protectedBy(issuer.url, [...SHARED, '--require-scope', 'mcp'], {}, CHILD), withTokens),
-    unauthenticated: underLoad(() => serve([...SHARED, '--', ...CHILD]), modernCall()),
-  });
+  const figures = await report.compare(
+    work,
+    {
+      'mcp-ferry': underLoad(
+        () => protectedBy(issuer.url, [...SHARED, '--require-scope', 'mcp'], {}, CHILD),
+        withTokens,
+      ),
+      unauthenticated: underLoad(() => serve([...SHARED, '--', ...CHILD]), modernCall()),
+    },
+    3,
+  );
   const share = figures && (100 * figures['mcp-ferry'].rate) / figures.unauthenticated.rate;
   if (share) report.atLeast(`${work}, of the unauthenticated rate`, share, 80, '%');
 }

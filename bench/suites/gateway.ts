@@ -37,11 +37,15 @@ async function calls(report: Report): Promise<void> {
   const child = program('echo', 'modern');
   const settings = { policy: { rules: RULES }, limits: { rates: [{ rate: '1000000/s' }] }, metrics: true };
   const work = 'gateway: small calls, with 20 servers, 100 rules, a rate limit and metrics';
-  const figures = await report.compare(work, {
-    gateway: underLoad(() => gateway(child, settings), modernCall('s7__echo')),
-    'gateway, no settings': underLoad(() => gateway(child), modernCall('s7__echo')),
-    'plain serve': underLoad(() => serve(['--', ...child]), modernCall()),
-  });
+  const figures = await report.compare(
+    work,
+    {
+      gateway: underLoad(() => gateway(child, settings), modernCall('s7__echo')),
+      'gateway, no settings': underLoad(() => gateway(child), modernCall('s7__echo')),
+      'plain serve': underLoad(() => serve(['--', ...child]), modernCall()),
+    },
+    3,
+  );
   if (figures)
     report.atLeast(`${work}, of plain serve`, (100 * figures.gateway.rate) / figures['plain serve'].rate, 75, '%');
 }

@@ -29,7 +29,7 @@ async function row(
   contenders: Contenders<string>,
   target: number,
 ): Promise<number | undefined> {
-  const figures = await report.compare(`library: ${work}`, contenders);
+  const figures = await report.compare(`library: ${work}`, contenders, work.includes('one at a time') ? 3 : 1);
   if (!figures) return undefined;
   const [ours = 0, ...peers] = Object.values(figures).map(({ rate }) => rate);
   report.atLeast(`library: ${work}, over the SDK`, ours / Math.max(...peers), target);

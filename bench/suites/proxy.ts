@@ -20,11 +20,15 @@ async function row(report: Report, work: string, era: Era, load: Load, inSession
   await using remote = await listening(program('echo', era, 'http'));
   const { url } = remote;
   const ready = inSession ? async (own: string) => ({ ...load, headers: await openSession(own) }) : load;
-  const figures = await report.compare(`HTTP to HTTP: ${work}`, {
-    'mcp-ferry': underLoad(() => serve([url]), ready),
-    nginx: () => throughNginx(url, load),
-    'bare relay': underLoad(() => bareRelay([url]), load),
-  });
+  const figures = await report.compare(
+    `HTTP to HTTP: ${work}`,
+    {
+      'mcp-ferry': underLoad(() => serve([url]), ready),
+      nginx: () => throughNginx(url, load),
+      'bare relay': underLoad(() => bareRelay([url]), load),
+    },
+    work === 'modern to modern' ? 3 : 1,
+  );
   if (figures)
     report.atLeast(`HTTP to HTTP: ${work}, of nginx`, (100 * figures['mcp-ferry'].rate) / figures.nginx.rate, 45, '%');
 }

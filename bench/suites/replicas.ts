@@ -40,11 +40,15 @@ export const suite: Suite = async (report) => {
     return await underLoad(start, await load(owner.url))();
   };
 
-  const plain = await report.compare('replicas: small modern calls', {
-    'a replica': underLoad(echo(...shared), modernCall()),
-    'a single process': underLoad(echo(), modernCall()),
-    'a single process, tasks declared': underLoad(echo(), modernCall('echo', undefined, DECLARED)),
-  });
+  const plain = await report.compare(
+    'replicas: small modern calls',
+    {
+      'a replica': underLoad(echo(...shared), modernCall()),
+      'a single process': underLoad(echo(), modernCall()),
+      'a single process, tasks declared': underLoad(echo(), modernCall('echo', undefined, DECLARED)),
+    },
+    3,
+  );
   if (plain) {
     const share = (100 * plain['a replica'].rate) / plain['a single process'].rate;
     report.atLeast('replicas: small modern calls, of a single process', share, 90, '%');

@@ -2,16 +2,24 @@ import type { Readable, Writable } from 'node:stream';
 import type { Bytes } from '../json/bytes.js';
 import { settles } from '../protocol/cancel.js';
 import { tooLarge } from '../protocol/decode.js';
-import { encodeAll } from '../protocol/message.js';
+import { bodyOf, encode, encodeAll, headOf, type Message, type Response, tailOf } from '../protocol/message.js';
 import { LOCAL } from '../protocol/service.js';
 import { LineReader } from '../wire/lines.js';
 import { Outbox } from '../wire/outbox.js';
-import { WritableSink } from '../wire/writable-sink.js';
+import { GATHER, WritableSink } from '../wire/writable-sink.js';
 import { ClientChannel } from './channel.js';
 import type { Dispatcher } from './dispatcher.js';
 
 /** How long a client has to read the last responses. */
 const FLUSH_TIME = 5000;
+
+function writeLine(outbox: Outbox, message: Message | Response[]): void {
+  if (Array.isArray(message)) outbox.write(`${encodeAll(message)}\n` as Bytes);
+  else if (message.kind === 'response' && bodyOf(message).length >= GATHER) {
+    // In pieces, so that a large result is not copied to make a line of it.
+    for (const piece of [headOf(message), bodyOf(message), `${tailOf(message)}\n` as Bytes]) outbox.write(piece);
+  } else outbox.write(`${encode(message)}\n` as Bytes, message);
+}
 
 /** One client on a pair of streams, a message a line. */
 export class StdioBinding {
@@ -40,8 +48,7 @@ export class StdioBinding {
       dispatcher,
       principal: LOCAL,
       modernOnly,
-      write: (message) =>
-        outbox.write(`${encodeAll(message)}\n` as Bytes, Array.isArray(message) ? undefined : message),
+      write: (message) => writeLine(outbox, message),
     });
     const lines = new LineReader(
       maxMessage,

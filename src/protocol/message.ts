@@ -76,18 +76,29 @@ export function idKey(id: Json): string {
   return id.type === 'string' ? `"${id.string}` : id.bytes;
 }
 
+/** The bulk of a message: its result, its error or its params. */
+export function bodyOf(message: Message): Bytes {
+  if (message.kind === 'response') return ((message.result ?? message.error) as Json).bytes;
+  return message.params === Json.EMPTY ? ('' as Bytes) : message.params.bytes;
+}
+
+/** What goes before the body. */
+export function headOf(message: Message): Bytes {
+  const id = message.kind === 'notification' || message.id === undefined ? '' : `,"id":${message.id.bytes}`;
+  if (message.kind === 'response')
+    return `{"jsonrpc":"2.0"${id}${message.result ? ',"result":' : ',"error":'}` as Bytes;
+  const params = message.params === Json.EMPTY ? '' : ',"params":';
+  return `{"jsonrpc":"2.0"${id},"method":${quote(message.method)}${params}` as Bytes;
+}
+
+/** What goes after the body. */
+export function tailOf({ extra }: Message): Bytes {
+  return (extra ? `,${Json.fromMembers(extra).bytes.slice(1)}` : '}') as Bytes;
+}
+
 /** The message on one line, with no line end. */
 export function encode(message: Message): Bytes {
-  let text = '{"jsonrpc":"2.0"';
-  if (message.kind !== 'notification' && message.id !== undefined) text += `,"id":${message.id.bytes}`;
-  if (message.kind === 'response') {
-    text += message.result ? `,"result":${message.result.bytes}` : `,"error":${message.error?.bytes}`;
-  } else {
-    text += `,"method":${quote(message.method)}`;
-    if (message.params !== Json.EMPTY) text += `,"params":${message.params.bytes}`;
-  }
-  if (message.extra) return `${text},${Json.fromMembers(message.extra).bytes.slice(1)}` as Bytes;
-  return `${text}}` as Bytes;
+  return (headOf(message) + bodyOf(message) + tailOf(message)) as Bytes;
 }
 
 /** As `encode`, for one message or for the responses to a batch. */

@@ -3,7 +3,7 @@ import type { Bytes } from '../json/bytes.js';
 import type { Sink } from '../protocol/exchange.js';
 
 /** About one pipe buffer: more than this gains nothing from waiting for the turn to end. */
-const GATHER = 65_536;
+export const GATHER = 65_536;
 /** Node copies whatever it is given, so more than this is handed over a piece at a time. */
 export const PIECE = 4 * 2 ** 20;
 
@@ -35,6 +35,8 @@ export class WritableSink implements Sink {
   }
 
   write(bytes: Bytes): boolean {
+    // Joined to what came before it, a long string would be copied whole.
+    if (bytes.length >= GATHER) this.flush();
     this.pending += bytes;
     if (this.pending.length >= GATHER || (!this.scheduled && this.isAlone?.())) this.flush();
     else if (!this.scheduled) {
