@@ -2,7 +2,7 @@
 import { Failure } from '../protocol/errors.js';
 import { type Exchange, header } from '../protocol/exchange.js';
 import type { Request } from '../protocol/message.js';
-import { sameCaller } from '../protocol/service.js';
+import { type Principal, sameCaller } from '../protocol/service.js';
 import { LEGACY } from '../protocol/versions.js';
 import type { Accepts } from './accept.js';
 import type { Dispatcher } from './dispatcher.js';
@@ -38,7 +38,7 @@ export class HttpSessions {
 
   /** Throws a Failure to refuse. */
   open(exchange: Exchange, initialize: Request, server: string | undefined, accepts: Accepts): void {
-    if (this.sessions.size >= this.limits.maxSessions) this.endLongestIdle();
+    if (this.sessions.size >= this.limits.maxSessions) this.endLongestIdle(exchange.principal);
     const session = new HttpSession(this.dispatcher, this.replies, exchange.principal, server);
     this.sessions.set(session.id, session);
     session.closed.on(() => this.sessions.delete(session.id));
@@ -69,13 +69,16 @@ export class HttpSessions {
     for (const session of this.sessions.values()) session.closed.fire('The server is shutting down');
   }
 
-  private endLongestIdle(): void {
+  /** The caller's own go first, so that one who reconnects in a loop does not push everyone else out. */
+  private endLongestIdle({ id }: Principal): void {
+    let chosen: HttpSession | undefined;
     for (const session of this.sessions.values()) {
       if (session.active) continue;
-      session.closed.fire('The session was ended to make room');
-      return;
+      if (!chosen || session.principal.id === id) chosen = session;
+      if (chosen.principal.id === id) break;
     }
-    throw tooManySessions(this.limits.maxSessions);
+    if (!chosen) throw tooManySessions(this.limits.maxSessions);
+    chosen.closed.fire('The session was ended to make room');
   }
 
   private sweep(): void {
