@@ -5,6 +5,7 @@ import { mcpProxy, program, underLoad } from '../contenders.js';
 import { HttpClient } from '../http-client.js';
 import { drive, type Figures, type Load, measure } from '../measure.js';
 import type { Report, Suite } from '../report.js';
+import { StdioClient } from '../stdio-client.js';
 
 type Start = () => Promise<Listening>;
 type Client = (url: string, http: HttpClient) => Promise<(id: number) => Promise<unknown>>;
@@ -35,6 +36,13 @@ const churn: Client = async (url, http) => async (id) => {
   await http.call(url, headers, toolCall('legacy', 'echo'), id);
   await http.send(url, 'DELETE', headers);
 };
+
+/** What a session with a child of its own costs at the least. */
+async function childAlone(id: number): Promise<void> {
+  await using child = new StdioClient(program('echo', 'legacy'));
+  await child.open('legacy');
+  await child.call(toolCall('legacy', 'echo'), id);
+}
 
 const asks: Client = async (url, http) => async (id) => {
   const meta = { 'io.modelcontextprotocol/clientCapabilities': { elicitation: { form: {} } } };
@@ -96,6 +104,9 @@ export const suite: Suite = async (report) => {
   await row(report, 'a call with an ask, modern child', 'modern', driven(asks, 32));
   await row(report, 'a call with an ask, legacy child', 'legacy', driven(asks, 32));
   await row(report, 'a new session a call, a child each', 'legacy', driven(churn, 4));
+  await report.compare('serve: the same children, started with no bridge', {
+    'no bridge': () => measure(undefined, (seconds) => drive(4, seconds, childAlone)),
+  });
   await row(report, 'a new session a call, --isolate principal', 'legacy', driven(churn, 4), 2, [
     '--isolate',
     'principal',

@@ -9,15 +9,21 @@ import type { Report, Suite } from '../report.js';
 
 const CHILD = ['--', ...program('echo', 'legacy')];
 
-/** The time of one result, once the child has made it, and the peak memory of two in a row. */
+/** The peak memory of two results in a row, and then the least time of five, when the system has the pages at hand. */
 async function oneResult(megabytes: number): Promise<[ms: number, peak: number]> {
   await using server = await serve(CHILD);
   using http = new HttpClient();
   const { body, headers } = modernCall('blob', `{"tag":"#@ID@#","size":${megabytes * 1e6}}`);
   await http.call(server.url, headers, body, 1);
-  const start = performance.now();
   await http.call(server.url, headers, body, 2);
-  return [performance.now() - start, memory(server.process.pid)];
+  const peak = memory(server.process.pid);
+  const times: number[] = [];
+  for (let id = 3; id < 8; id++) {
+    const start = performance.now();
+    await http.call(server.url, headers, body, id);
+    times.push(performance.now() - start);
+  }
+  return [Math.min(...times), peak];
 }
 
 async function stalledReader(report: Report): Promise<void> {

@@ -32,7 +32,7 @@ export function shorten(text: string, limit = MAX_LINE): string {
   return text.length > limit ? `${text.slice(0, limit)}...` : text;
 }
 
-export function errorText(response: Response): string {
+function errorText(response: Response): string {
   return shorten(`error ${errorCode(response)}: ${errorMessage(response)}`);
 }
 

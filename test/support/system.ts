@@ -1,6 +1,6 @@
 /** What the operating system says of a process. */
 import { execFileSync } from 'node:child_process';
-import { readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 
 /** A zombie counts as gone: in a container with no init, no one reaps it. */
 function processes(): { pid: number; parent: number }[] {
@@ -23,9 +23,4 @@ export function descendants(root: number | undefined, all = processes()): number
 /** The most memory that it has held, in MB. Linux only. */
 export function peakMemory(pid: number | undefined): number {
   return (Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]) * 1024) / 1e6;
-}
-
-/** Linux only. */
-export function openFiles(pid: number | undefined): number {
-  return readdirSync(`/proc/${pid}/fd`).length;
 }
