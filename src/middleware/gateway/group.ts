@@ -34,17 +34,19 @@ export class Group {
     private readonly onReturn: (member: Member) => void = () => {},
   ) {}
 
+  /** Not made in `update`, where it would keep every earlier set of servers alive. */
+  private readonly returned = (member: Member): void => {
+    this.listens.sync();
+    this.onReturn(member);
+  };
+
   /** Makes these the servers, and gives the names that changed. A server whose spec is undefined is kept as it is. */
   update(specs: ReadonlyMap<string, MemberSpec | undefined>): string[] {
     const before = this.members;
-    const returned = (member: Member): void => {
-      this.listens.sync();
-      this.onReturn(member);
-    };
     this.members = new Map(
       [...specs].map(([name, spec]) => [
         name,
-        spec ? new Member(name, spec, this.context, returned) : (before.get(name) as Member),
+        spec ? new Member(name, spec, this.context, this.returned) : (before.get(name) as Member),
       ]),
     );
     const changed = [...new Set([...before.keys(), ...specs.keys()])].filter(
