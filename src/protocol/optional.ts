@@ -11,9 +11,8 @@ export async function optional<T>(feature: string, packages: readonly string[], 
     const { code, message } = error as NodeJS.ErrnoException;
     if (code !== 'ERR_MODULE_NOT_FOUND' || !packages.some((name) => message.includes(`'${name}'`))) throw error;
     const list = packages.join(' ');
-    const npx = ['mcp-ferry', ...packages].map((name) => `-p ${name}`).join(' ');
     throw new UsageError(
-      `${feature} needs ${packages.join(', ')}. Run "npm install ${list}" where mcp-ferry is installed, or start it with "npx ${npx} mcp-ferry"`,
+      `${feature} needs ${packages.join(', ')}. Run "npm install ${list}" where mcp-ferry is installed`,
     );
   }
 }

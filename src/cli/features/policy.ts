@@ -16,11 +16,11 @@ export const policy: Feature<SettingFlags & { config?: string; store?: string }>
       .option('--deny-method <glob>', 'refuse these methods', collect)
       .optionsGroup('Limits:')
       .option('--rate-limit <rate>', 'for each principal: 100/s, or GLOB=5/m for each such tool; repeatable', collect)
-      .option('--max-calls <count>', 'the most requests in flight; more get 503 (default: 20000)', whole)
+      .option('--max-calls <count>', 'the most requests in flight; more get 503 (default on HTTP: 20000)', whole)
       .option('--max-calls-per-principal <count>', 'the same for one principal; more get 429', whole)
       .option(
         '--max-streams <count>',
-        'the most open subscriptions/listen streams; more get 503 (default: 40000)',
+        'the most open subscriptions/listen streams; more get 503 (default on HTTP: 40000)',
         whole,
       )
       .option('--max-streams-per-principal <count>', 'the same for one principal; more get 429', whole)
