@@ -74,18 +74,16 @@ export class NodeExchange implements Exchange {
   }
 
   send(status: number, type?: string, body: Bytes = '' as Bytes): void {
-    const { response, extra } = this;
-    if (response.headersSent || response.destroyed) return;
-    if (type) extra.push('content-type', type);
-    if (status !== 204) extra.push('content-length', `${body.length}`);
-    if (body.length > SMALL) this.watchReader();
-    response.writeHead(status, extra);
-    if (body.length <= PIECE) response.end(body, 'latin1');
-    else {
-      const sink = new WritableSink(response);
-      sink.write(body);
-      sink.end();
-    }
+    if (body.length > PIECE) this.sendPieces(status, type, [body]);
+    else if (this.begin(status, type, body.length)) this.response.end(body, 'latin1');
+  }
+
+  sendPieces(status: number, type: string | undefined, pieces: readonly Bytes[]): void {
+    const length = pieces.reduce((sum, piece) => sum + piece.length, 0);
+    if (!this.begin(status, type, length)) return;
+    const sink = new WritableSink(this.response);
+    for (const piece of pieces) sink.write(piece);
+    sink.end();
   }
 
   stream(status: number, type: string): Sink {
@@ -94,6 +92,17 @@ export class NodeExchange implements Exchange {
     if (!response.headersSent) response.writeHead(status, extra);
     this.watchReader();
     return new WritableSink(response);
+  }
+
+  /** Sets the status and headers, unless it is too late. */
+  private begin(status: number, type: string | undefined, length: number): boolean {
+    const { response, extra } = this;
+    if (response.headersSent || response.destroyed) return false;
+    if (type) extra.push('content-type', type);
+    if (status !== 204) extra.push('content-length', `${length}`);
+    if (length > SMALL) this.watchReader();
+    response.writeHead(status, extra);
+    return true;
   }
 
   /** Node counts a write that is still moving as activity, so a slow reader is not taken for a stuck one. */

@@ -2,11 +2,11 @@ import type { Readable, Writable } from 'node:stream';
 import type { Bytes } from '../json/bytes.js';
 import { settles } from '../protocol/cancel.js';
 import { tooLarge } from '../protocol/decode.js';
-import { bodyOf, encode, encodeAll, headOf, type Message, type Response, tailOf } from '../protocol/message.js';
+import { encodeAll, encodeLarge, type Message, type Response } from '../protocol/message.js';
 import { LOCAL } from '../protocol/service.js';
 import { LineReader } from '../wire/lines.js';
 import { Outbox } from '../wire/outbox.js';
-import { GATHER, WritableSink } from '../wire/writable-sink.js';
+import { WritableSink } from '../wire/writable-sink.js';
 import { ClientChannel } from './channel.js';
 import type { Dispatcher } from './dispatcher.js';
 
@@ -14,11 +14,9 @@ import type { Dispatcher } from './dispatcher.js';
 const FLUSH_TIME = 5000;
 
 function writeLine(outbox: Outbox, message: Message | Response[]): void {
-  if (Array.isArray(message)) outbox.write(`${encodeAll(message)}\n` as Bytes);
-  else if (message.kind === 'response' && bodyOf(message).length >= GATHER) {
-    // In pieces, so that a large result is not copied to make a line of it.
-    for (const piece of [headOf(message), bodyOf(message), `${tailOf(message)}\n` as Bytes]) outbox.write(piece);
-  } else outbox.write(`${encode(message)}\n` as Bytes, message);
+  const pieces = encodeLarge(message);
+  if (pieces) for (const piece of [...pieces, '\n' as Bytes]) outbox.write(piece);
+  else outbox.write(`${encodeAll(message)}\n` as Bytes, Array.isArray(message) ? undefined : message);
 }
 
 /** One client on a pair of streams, a message a line. */

@@ -110,6 +110,16 @@ export class Json {
     return this.text;
   }
 
+  /** The value's bytes, with each indexed member apart. Joining them to write them would copy a long one whole. */
+  get pieces(): Bytes[] {
+    if (!this.index?.length) return [this.bytes];
+    const pieces = this.index.flatMap(({ name, key, value }, position) => [
+      `${position === 0 ? '{' : ','}${key ?? quote(name)}:` as Bytes,
+      ...value.pieces,
+    ]);
+    return [...pieces, '}' as Bytes];
+  }
+
   /** The value as `JSON.parse` gives it. It may be shared: do not change it. */
   get value(): unknown {
     if (this.parsed === undefined) {

@@ -38,6 +38,8 @@ export interface Exchange {
   setHeader(name: string, value: string): void;
   /** A whole response. `type` is the body's Content-Type. */
   send(status: number, type?: string, body?: Bytes): void;
+  /** As `send`, where the server can write a body's pieces without joining them. */
+  sendPieces?(status: number, type: string, pieces: readonly Bytes[]): void;
   /** Gives the body's sink. The status and headers go out with its first bytes. */
   stream(status: number, type: string): Sink;
 }

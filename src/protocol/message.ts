@@ -76,14 +76,8 @@ export function idKey(id: Json): string {
   return id.type === 'string' ? `"${id.string}` : id.bytes;
 }
 
-/** The bulk of a message: its result, its error or its params. */
-export function bodyOf(message: Message): Bytes {
-  if (message.kind === 'response') return ((message.result ?? message.error) as Json).bytes;
-  return message.params === Json.EMPTY ? ('' as Bytes) : message.params.bytes;
-}
-
-/** What goes before the body. */
-export function headOf(message: Message): Bytes {
+/** What goes before the result, the error or the params. */
+function headOf(message: Message): Bytes {
   const id = message.kind === 'notification' || message.id === undefined ? '' : `,"id":${message.id.bytes}`;
   if (message.kind === 'response')
     return `{"jsonrpc":"2.0"${id}${message.result ? ',"result":' : ',"error":'}` as Bytes;
@@ -91,14 +85,24 @@ export function headOf(message: Message): Bytes {
   return `{"jsonrpc":"2.0"${id},"method":${quote(message.method)}${params}` as Bytes;
 }
 
-/** What goes after the body. */
-export function tailOf({ extra }: Message): Bytes {
+function tailOf({ extra }: Message): Bytes {
   return (extra ? `,${Json.fromMembers(extra).bytes.slice(1)}` : '}') as Bytes;
 }
 
 /** The message on one line, with no line end. */
 export function encode(message: Message): Bytes {
-  return (headOf(message) + bodyOf(message) + tailOf(message)) as Bytes;
+  const body = message.kind === 'response' ? (message.result ?? message.error) : message.params;
+  const absent = body === Json.EMPTY && message.kind !== 'response';
+  return `${headOf(message)}${absent ? '' : body?.bytes}${tailOf(message)}` as Bytes;
+}
+
+/** A result longer than this is worth writing in pieces. */
+const LARGE = 262_144;
+
+/** As `encode`, in pieces that need not be copied to be written. Undefined unless it is a large result. */
+export function encodeLarge(message: Message | Response[]): Bytes[] | undefined {
+  if (Array.isArray(message) || message.kind !== 'response' || !message.result) return undefined;
+  return message.result.bytes.length < LARGE ? undefined : [headOf(message), ...message.result.pieces, tailOf(message)];
 }
 
 /** As `encode`, for one message or for the responses to a batch. */

@@ -3,7 +3,7 @@ import type { Bytes } from '../json/bytes.js';
 import type { Sink } from '../protocol/exchange.js';
 
 /** About one pipe buffer: more than this gains nothing from waiting for the turn to end. */
-export const GATHER = 65_536;
+const GATHER = 65_536;
 /** Node copies whatever it is given, so more than this is handed over a piece at a time. */
 export const PIECE = 4 * 2 ** 20;
 

@@ -149,3 +149,13 @@ test('a string of a million escapes does not overflow the stack', () => {
   const text = '\n"é'.repeat(500_000);
   expect(Json.parse(fromText(JSON.stringify(text))).string === text).toBe(true);
 });
+
+test('the pieces of a value, edited or not, join to that value', () => {
+  const property = fc.property(objectText, levels, anyKey, (text, depth, key) => {
+    const json = Json.parse(fromText(text), depth);
+    for (const one of [json, json.with(key, 'é'), json.without([key])]) {
+      expect(JSON.parse(toText(one.pieces.join('') as Bytes))).toEqual(read(one));
+    }
+  });
+  fc.assert(property, RUNS);
+});
