@@ -57,11 +57,15 @@ async function sdkServers(report: Report): Promise<void> {
 async function plainHandler(report: Report): Promise<void> {
   const work = 'library: a plain handler';
   const legacy = { body: toolCall('legacy', 'echo'), headers: { ...POST, 'MCP-Protocol-Version': '2025-06-18' } };
-  const figures = await report.compare(work, {
-    fromHandler: overHttp('fromHandler'),
-    'mcp-lite': overHttp('mcp-lite', 1, legacy),
-    'bare node:http': overHttp('bare'),
-  });
+  const figures = await report.compare(
+    work,
+    {
+      fromHandler: overHttp('fromHandler'),
+      'mcp-lite': overHttp('mcp-lite', 1, legacy),
+      'bare node:http': overHttp('bare'),
+    },
+    3,
+  );
   if (!figures) return;
   const { rate } = figures.fromHandler;
   report.atLeast(`${work}, over mcp-lite`, rate / figures['mcp-lite'].rate, 2);
