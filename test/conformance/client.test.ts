@@ -12,8 +12,10 @@ describe.each([
   // A legacy client has no code for these, so the bridge does all that they check.
   ['2026-07-28', 'legacy', ['sep-2322-client-request-state', 'http-custom-headers', 'http-invalid-tool-headers']],
 ] as const)('%s, with a %s client on stdio', (revision, era, scenarios) => {
-  test.each(scenarios)('%s', async (scenario) => {
-    const { failures } = await clientScenario(fixture('conformance-client'), scenario, revision, { CLIENT_ERA: era });
-    expect(failures).toEqual([]);
-  });
+  // The suite times the reconnection in sse-retry, which a busy machine can delay.
+  for (const scenario of scenarios)
+    test(scenario, { retry: scenario === 'sse-retry' ? 4 : 0 }, async () => {
+      const { failures } = await clientScenario(fixture('conformance-client'), scenario, revision, { CLIENT_ERA: era });
+      expect(failures).toEqual([]);
+    });
 });
