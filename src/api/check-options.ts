@@ -1,4 +1,5 @@
 /** Checks what a caller of the library passes, where no compiler may have. */
+import { isObject } from '../json/is-object.js';
 import { UsageError } from '../protocol/errors.js';
 
 /** What an option must be: in words, and as a test. */
@@ -6,10 +7,6 @@ export type Kind = readonly [words: string, test: (value: unknown) => boolean];
 
 /** Every option of `T`. One that is added to `T` and not to its shape is a compile error. */
 export type Shape<T> = { readonly [Name in keyof T]-?: Kind };
-
-export function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
-}
 
 /** The known name that differs only in case, punctuation, or a missing start or end. */
 function nearest(name: string, known: readonly string[]): string | undefined {

@@ -1,6 +1,7 @@
 /** The sources and outlets as the package exports them: their arguments are checked first. */
+import { isObject } from '../json/is-object.js';
 import { UsageError } from '../protocol/errors.js';
-import { checkOptions, isObject, type Kind, respelled } from './check-options.js';
+import { checkOptions, type Kind, respelled } from './check-options.js';
 
 type Shape = Readonly<Record<string, Kind>>;
 

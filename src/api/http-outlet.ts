@@ -6,7 +6,7 @@ import { OriginGuard } from '../inbound/origin-guard.js';
 import { defaultCapacity } from '../middleware/limits/capacity.js';
 import { UsageError } from '../protocol/errors.js';
 import { ANONYMOUS, LOCAL, type Principal, type Source } from '../protocol/service.js';
-import { byteCount, type Duration, milliseconds, type Size } from '../protocol/units.js';
+import { byteCount, type Duration, milliseconds, type Size, wholeCount } from '../protocol/units.js';
 import { type Outlet, type OutletOptions, openOutlet } from './outlet.js';
 import { stderrLog } from './stderr-log.js';
 
@@ -43,8 +43,7 @@ function publicHosts({ publicUrl }: HttpOptions): string[] {
 /** It is `mounted` in an application's server, unless it has a port of its own. Starts nothing. Throws UsageError. */
 export function openHttpOutlet(source: Source, options: HttpOptions, { mounted } = { mounted: true }): HttpOutlet {
   const { maxSessions = 10_000, maxBuffered, log = stderrLog() } = options;
-  if (!Number.isInteger(maxSessions) || maxSessions < 1)
-    throw new UsageError('--max-sessions takes a whole number above zero');
+  wholeCount(maxSessions, '--max-sessions');
   const hosts = [...(options.allowHosts ?? []), ...publicHosts(options)];
   const { gates, middleware } = callersOf(options, mounted, log);
   const settings: EndpointOptions = {

@@ -1,6 +1,7 @@
 /** The options of each source and outlet, for checks at run time. */
+import { isObject } from '../json/is-object.js';
 import { LEVELS } from '../protocol/log.js';
-import { isObject, type Kind, type Shape } from './check-options.js';
+import type { Kind, Shape } from './check-options.js';
 import type { CommandOptions } from './from-command.js';
 import type { HandlerOptions } from './from-handler.js';
 import type { UrlOptions } from './from-url.js';

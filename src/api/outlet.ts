@@ -1,6 +1,8 @@
 /** What every outlet does first: open the source behind its middleware, under the limits. */
+
 import { constants } from 'node:buffer';
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Dispatcher } from '../inbound/dispatcher.js';
 import { silenceTimeout } from '../middleware/timeout.js';
 import { UsageError } from '../protocol/errors.js';
@@ -104,7 +106,7 @@ export function openOutlet(source: Source, options: OutletOptions, local: boolea
 async function finishCalls(dispatcher: Dispatcher, durable: Durability, ms: number): Promise<void> {
   const deadline = performance.now() + ms;
   await dispatcher.drain(ms);
-  while (durable.busy() && performance.now() < deadline) await new Promise((wake) => setTimeout(wake, 20));
+  while (durable.busy() && performance.now() < deadline) await sleep(20);
   await durable.retire();
   await dispatcher.drain(Math.max(0, deadline - performance.now()));
 }

@@ -1,6 +1,6 @@
 import type { BridgeOptions, Isolation } from '../eras/bridge.js';
 import { UsageError } from '../protocol/errors.js';
-import { type Duration, milliseconds } from '../protocol/units.js';
+import { type Duration, milliseconds, wholeCount } from '../protocol/units.js';
 import { driveTasks, prefersTasks } from '../tasks/driver.js';
 
 export const ISOLATIONS: readonly Isolation[] = ['session', 'principal', 'shared'];
@@ -22,9 +22,7 @@ export function bridgeOptions({ isolate, maxChildren: size, childIdle, spare }: 
   if (isolate !== undefined && !ISOLATIONS.includes(isolate)) {
     throw new UsageError(`--isolate must be one of ${ISOLATIONS.join(', ')}`);
   }
-  if (size !== undefined && !(Number.isInteger(size) && size > 0)) {
-    throw new UsageError('--max-children takes a whole number above zero');
-  }
+  if (size !== undefined) wholeCount(size, '--max-children');
   const idle = childIdle === undefined ? undefined : milliseconds(childIdle, '--child-idle');
   const pool = { isolate, size, idle, spare };
   return { ...pool, modern: driveTasks, prefersModern: prefersTasks };

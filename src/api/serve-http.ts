@@ -8,8 +8,9 @@ import { NodeExchange } from '../inbound/node-exchange.js';
 import { settles } from '../protocol/cancel.js';
 import { UsageError } from '../protocol/errors.js';
 import type { Source } from '../protocol/service.js';
+import { checkPort } from '../protocol/units.js';
 import { isRedisUrl } from '../stores/redis.js';
-import { isLoopback } from '../wire/loopback.js';
+import { inUrl, isLoopback } from '../wire/hosts.js';
 import { type HttpOptions, openHttpOutlet } from './http-outlet.js';
 import { type Closable, closable } from './outlet.js';
 
@@ -33,10 +34,6 @@ export interface ServeHttpOptions extends HttpOptions {
 export interface HttpServer extends Closable {
   /** The MCP endpoint, such as `http://127.0.0.1:8080/mcp`. */
   readonly url: string;
-}
-
-function inUrl(address: string): string {
-  return address.includes(':') && !address.startsWith('[') ? `[${address}]` : address;
 }
 
 /** The addresses that are listened on. A page cannot rebind an address, as it can a name. */
@@ -73,8 +70,7 @@ async function listen(server: Server, port: number, host: string, scheme: string
  */
 export async function serveHttp(source: Source, options: ServeHttpOptions = {}): Promise<HttpServer> {
   const { port = 8080, host = '127.0.0.1', signal } = options;
-  if (!Number.isInteger(port) || port < 0 || port > 65_535)
-    throw new UsageError('--port takes a number from 0 to 65535');
+  checkPort(port, '--port');
   if (!isLoopback(host) && !isAuthenticated(options) && !options.allowAnonymous) {
     throw new UsageError(
       `Anyone who can reach ${host} could use the server. Set MCP_FERRY_TOKEN, or pass --tokens-file, --issuer or --allow-anonymous`,

@@ -3,7 +3,7 @@ import { Failure, UsageError } from '../protocol/errors.js';
 import { type Exchange, type Gate, header } from '../protocol/exchange.js';
 import type { Log } from '../protocol/log.js';
 import { LOCAL, type Middleware, type Principal, wrap } from '../protocol/service.js';
-import { isLoopback } from '../wire/loopback.js';
+import { isLoopback } from '../wire/hosts.js';
 import { envGate, startsForCallers } from './caller-env.js';
 import { type CallerOptions, isAuthenticated } from './caller-options.js';
 import type { IssuerVerifier } from './issuer.js';

@@ -3,7 +3,7 @@ import type { IncomingMessage } from 'node:http';
 import { type ClientTls, dialerFor } from '../outbound/agent.js';
 import { describe, Failure } from '../protocol/errors.js';
 import { FERRY } from '../protocol/identity.js';
-import { isLoopback } from '../wire/loopback.js';
+import { isLoopback } from '../wire/hosts.js';
 
 const REQUEST_TIME = 30_000;
 const MAX_BODY = 2 ** 20;

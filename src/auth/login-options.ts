@@ -1,6 +1,6 @@
 import { UsageError } from '../protocol/errors.js';
 import { type Duration, milliseconds } from '../protocol/units.js';
-import { isLoopback } from '../wire/loopback.js';
+import { isLoopback } from '../wire/hosts.js';
 
 export const LOGINS = ['browser', 'device', 'client-credentials', 'never'] as const;
 

@@ -33,10 +33,6 @@ export class ConfigError extends UsageError {
   }
 }
 
-export function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
-}
-
 /** Throws UsageError. */
 export function readText(file: string): string {
   try {

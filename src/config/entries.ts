@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
+import { isObject } from '../json/is-object.js';
 import { describe } from '../protocol/errors.js';
-import { type Document, isObject, type Path, readText } from './document.js';
+import { type Document, type Path, readText } from './document.js';
 import { parseEnvFile } from './env-file.js';
 import type { SandboxOptions } from './sandbox.js';
 import { entry, type HostSandbox, type SandboxEntry, type ServerEntry, server } from './schema.js';

@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
+import { isObject } from '../json/is-object.js';
 import { serverName } from '../protocol/server-names.js';
-import { ConfigError, Document, isObject, type Path } from './document.js';
+import { ConfigError, Document, type Path } from './document.js';
 import { EntryReader } from './entries.js';
 import { isOwnEntry } from './own-entry.js';
 import { RegistryReader } from './registry.js';

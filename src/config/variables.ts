@@ -1,9 +1,10 @@
 import { homedir } from 'node:os';
 import { basename, dirname, resolve, sep } from 'node:path';
+import { isObject } from '../json/is-object.js';
 import { childEnvironment } from '../outbound/environment.js';
 import { describe } from '../protocol/errors.js';
 import { ENV_PREFIX, expand } from '../protocol/variables.js';
-import { type Document, isObject, type Path } from './document.js';
+import type { Document, Path } from './document.js';
 
 /** A value that a file leaves for its user to give. */
 export interface Input {

@@ -3,7 +3,7 @@ import { type Bytes, fromBuffer, fromText } from '../json/bytes.js';
 import { Failure } from '../protocol/errors.js';
 import { header, routeOf } from '../protocol/exchange.js';
 import type { HttpHeaders } from '../protocol/service.js';
-import { isLoopback } from '../wire/loopback.js';
+import { isLoopback } from '../wire/hosts.js';
 
 /** What an endpoint answers at the root, beside MCP. */
 const AS_GIVEN = /^\/(?:mcp$|healthz|readyz|metrics|\.well-known\/)/;

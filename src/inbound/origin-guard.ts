@@ -1,7 +1,7 @@
 /** Keeps web pages out unless they are allowed: the Origin and Host checks, and CORS. */
 import { Failure, UsageError } from '../protocol/errors.js';
 import { type Exchange, header } from '../protocol/exchange.js';
-import { isLoopback } from '../wire/loopback.js';
+import { isLoopback } from '../wire/hosts.js';
 
 const EXPOSED = 'mcp-session-id, mcp-protocol-version, www-authenticate, retry-after, dpop-nonce';
 const HOST = /^(\[[\da-f:.]+\]|[\w.-]+)(?::\d{1,5})?$/i;

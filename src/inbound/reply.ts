@@ -64,10 +64,6 @@ export class Reply {
     exchange.onAbort = this.abort.bind(this);
   }
 
-  get started(): boolean {
-    return this.outbox !== undefined;
-  }
-
   tick(now: number): void {
     this.onTick?.(now);
     if (this.outbox?.congested || ++this.quiet < this.replies.quietTicks) return;

@@ -1,5 +1,5 @@
 import type { Readable, Writable } from 'node:stream';
-import type { Bytes } from '../json/bytes.js';
+import { type Bytes, fromBuffer } from '../json/bytes.js';
 import { settles } from '../protocol/cancel.js';
 import { tooLarge } from '../protocol/decode.js';
 import { encodeAll, encodeLarge, type Message, type Response } from '../protocol/message.js';
@@ -57,7 +57,7 @@ export class StdioBinding {
     );
     this.outbox = outbox;
     this.channel = channel;
-    this.onData = (chunk) => lines.push(chunk.toString('latin1') as Bytes);
+    this.onData = (chunk) => lines.push(fromBuffer(chunk));
     this.flushed = new Promise((resolve) => output.on('finish', resolve).on('close', resolve).on('error', resolve));
     this.ended = new Promise((resolve) => {
       const end = (): void => {

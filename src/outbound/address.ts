@@ -1,7 +1,7 @@
 import { validateHeaderName, validateHeaderValue } from 'node:http';
 import { unescape as decode } from 'node:querystring';
 import { UsageError } from '../protocol/errors.js';
-import { isLoopback } from '../wire/loopback.js';
+import { isLoopback } from '../wire/hosts.js';
 
 /** Where a remote server is, and what goes with every request to it. */
 export interface Address {

@@ -1,7 +1,7 @@
 /** How connections to one URL are made: directly, through a proxy or over a Unix socket, with or without TLS. */
 import http from 'node:http';
 import type { ConnectionOptions } from 'node:tls';
-import { isLoopback } from '../wire/loopback.js';
+import { addressOf, isLoopback } from '../wire/hosts.js';
 
 /** PEM text, as `node:tls` takes it. */
 export interface ClientTls {
@@ -13,7 +13,7 @@ export interface ClientTls {
 
 export interface Dialer {
   readonly request: typeof http.request;
-  /** To spread into each request's options. */
+  /** To add to each request's options. */
   readonly options: http.RequestOptions & { agent: http.Agent };
   /** A list of names and values, in the form that the agent takes. */
   readonly headers: (list: string[]) => http.RequestOptions['headers'];
@@ -43,7 +43,7 @@ export async function dialerFor(url: URL, tls: ClientTls = {}, socketPath?: stri
   const secureContext = createSecureContext({ ...tls, ca: tls.ca && [...rootCertificates, tls.ca] });
   const agent = proxy ? new (await import('https-proxy-agent')).HttpsProxyAgent(proxy, POOL) : new https.Agent(POOL);
   // In a proxy's tunnel, Node would check the certificate of a server named by its address against "localhost".
-  const host = url.hostname.replace(/^\[|\]$/g, '');
+  const host = addressOf(url);
   const secure: Pick<ConnectionOptions, 'secureContext' | 'checkServerIdentity'> = {
     secureContext,
     checkServerIdentity: (_name, certificate) => checkServerIdentity(host, certificate),

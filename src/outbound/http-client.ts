@@ -7,6 +7,7 @@ import { FERRY } from '../protocol/identity.js';
 import type { HttpHeaders } from '../protocol/service.js';
 import { Backoff } from '../wire/backoff.js';
 import type { Credentials } from '../wire/credentials.js';
+import { addressOf } from '../wire/hosts.js';
 import { type Address, PLAIN_HTTP } from './address.js';
 import { type ClientTls, type Dialer, dialerFor } from './agent.js';
 import type { Cookies } from './cookies.js';
@@ -158,8 +159,8 @@ export class HttpClient {
     return new Promise((resolve, reject) => {
       if (cancel.reason) throw cancel.reason;
       const headers = dialer.headers(this.headerList(url, outgoing, authorization));
-      const { hostname, port, pathname, search } = url;
-      const host = hostname.startsWith('[') ? hostname.slice(1, -1) : hostname;
+      const { port, pathname, search } = url;
+      const host = addressOf(url);
       // A spread here would cost a tenth of the whole call.
       const options = Object.assign({ host, port, method, path: pathname + search, headers }, dialer.options);
       const request = dialer.request(options, resolve);

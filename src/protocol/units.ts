@@ -25,3 +25,15 @@ export function milliseconds(value: Duration, name: string): number {
 export function byteCount(value: Size, name: string): number {
   return measure(value, SIZES, name, '512KiB or 64MiB');
 }
+
+/** Throws a UsageError that names the option. */
+export function wholeCount(value: number, name: string): number {
+  if (Number.isInteger(value) && value > 0) return value;
+  throw new UsageError(`${name} takes a whole number above zero`);
+}
+
+/** 0 stands for a free one. Throws a UsageError that names the option. */
+export function checkPort(value: number, name: string): void {
+  if (!Number.isInteger(value) || value < 0 || value > 65_535)
+    throw new UsageError(`${name} takes a number from 0 to 65535`);
+}

@@ -62,8 +62,9 @@ export abstract class MessageLink implements Link {
 
   /** Takes one message, or a batch of them. Throws BadMessage. */
   protected receiveJson(json: Json, related?: Json): void {
-    if (json.type !== 'array' || json.items.length === 0) this.receive(toMessage(json), related);
-    else for (const item of json.items) this.receive(toMessage(item), related);
+    const { items } = json;
+    if (items.length === 0) this.receive(toMessage(json), related);
+    else for (const item of items) this.receive(toMessage(item), related);
   }
 
   /** Takes a message that could not be read. Whoever waits on it, on either side, is told at once. */

@@ -1,7 +1,7 @@
-import { Failure, UsageError } from '../../protocol/errors.js';
+import { Failure } from '../../protocol/errors.js';
 import { LISTEN } from '../../protocol/methods.js';
 import { type Context, type Middleware, type Principal, type Service, wrap } from '../../protocol/service.js';
-import { type Duration, milliseconds } from '../../protocol/units.js';
+import { type Duration, milliseconds, wholeCount } from '../../protocol/units.js';
 import { refusingGate, reported } from '../refusals.js';
 import { isUpkeep, targetOf } from '../target.js';
 
@@ -38,9 +38,7 @@ interface Limits {
 const DEFAULTS: Limits = { calls: [20_000, 10_000], streams: [40_000, 20_000], lag: undefined };
 
 function limit(value: number | undefined, option: string): number {
-  if (value === undefined) return Infinity;
-  if (Number.isInteger(value) && value > 0) return value;
-  throw new UsageError(`${option} takes a whole number above zero`);
+  return value === undefined ? Infinity : wholeCount(value, option);
 }
 
 function capsOf(most: number | undefined, mostEach: number | undefined, option: string): Caps | undefined {

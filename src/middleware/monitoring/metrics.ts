@@ -7,7 +7,8 @@ import type { Exchange } from '../../protocol/exchange.js';
 import type { Log } from '../../protocol/log.js';
 import { optional } from '../../protocol/optional.js';
 import { type Middleware, wrap } from '../../protocol/service.js';
-import { isLoopback } from '../../wire/loopback.js';
+import { checkPort } from '../../protocol/units.js';
+import { inUrl, isLoopback } from '../../wire/hosts.js';
 import { Meters } from './meters.js';
 import { observed } from './outcome.js';
 
@@ -54,16 +55,13 @@ async function listen(port: number, host: string, render: Render, log: Log): Pro
   await once(server.listen(port, host), 'listening').catch((cause) => {
     throw new Error(`Cannot serve metrics on port ${port} (--metrics-port)`, { cause });
   });
-  const name = host.includes(':') ? `[${host}]` : host;
-  log.info(`Metrics are at http://${name}:${(server.address() as AddressInfo).port}/metrics`);
+  log.info(`Metrics are at http://${inUrl(host)}:${(server.address() as AddressInfo).port}/metrics`);
   return server;
 }
 
 /** Serves Prometheus metrics at `/metrics`. Put it first. It needs the package `prom-client`. Throws UsageError. */
 export function metrics({ port, host, scope }: MetricsOptions = {}): Middleware {
-  if (port !== undefined && !(Number.isInteger(port) && port >= 0 && port <= 65_535)) {
-    throw new UsageError('--metrics-port takes a number from 0 to 65535');
-  }
+  if (port !== undefined) checkPort(port, '--metrics-port');
   if (port === undefined && host !== undefined) throw new UsageError('--metrics-host needs --metrics-port');
   if (port !== undefined && scope !== undefined) {
     throw new UsageError('--metrics-scope cannot guard --metrics-port, which has no authentication');
