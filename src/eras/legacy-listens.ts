@@ -2,18 +2,13 @@ import type { Json } from '../json/json.js';
 import type { Cancel } from '../protocol/cancel.js';
 import { type Notification, newRequest, type Request, type Response } from '../protocol/message.js';
 import { LISTS } from '../protocol/methods.js';
-import type { Call, Peer } from '../protocol/service.js';
-import { acknowledgment, tagged, topicsFor, topicsOf, uriOf } from './topics.js';
-
-interface Listen {
-  readonly id: Json;
-  readonly peer: Peer;
-  readonly topics: Set<string>;
-}
+import type { Call } from '../protocol/service.js';
+import { Listener } from './listener.js';
+import { topicsFor, topicsOf, uriOf } from './topics.js';
 
 /** `subscriptions/listen` on a legacy server, by `resources/subscribe` and the notifications that it sends unasked. */
 export class LegacyListens {
-  private readonly listens = new Set<Listen>();
+  private readonly listens = new Map<Listener, Set<string>>();
   private readonly resources = new Map<string, { users: number; subscribed: Promise<boolean> }>();
 
   constructor(
@@ -28,26 +23,26 @@ export class LegacyListens {
     const subscribes = this.capabilities.get('resources')?.get('subscribe')?.value === true;
     const uris = subscribes ? wanted.flatMap((topic) => uriOf(topic) ?? []) : [];
     const live = new Map(uris.map((uri) => [uri, this.subscribe(uri)]));
-    const listen: Listen = { id: request.id, peer: call.peer, topics: new Set() };
+    const listener = new Listener(request.id, call.peer);
+    this.listens.set(listener, new Set(wanted));
     try {
       const accepted = await call.cancel.race(
         Promise.all(wanted.map((topic) => live.get(uriOf(topic) ?? '') ?? this.announces(topic))),
       );
-      for (const topic of wanted.filter((_topic, index) => accepted[index])) listen.topics.add(topic);
-      call.peer.notify(acknowledgment([...listen.topics], request.id));
-      this.listens.add(listen);
+      const honored = wanted.filter((_topic, index) => accepted[index]);
+      this.listens.set(listener, new Set(honored));
+      listener.acknowledge(honored);
       return await this.closed.race(new Promise<never>((_resolve, reject) => call.cancel.on(reject)));
     } finally {
-      this.listens.delete(listen);
+      this.listens.delete(listener);
       for (const uri of uris) this.unsubscribe(uri);
     }
   }
 
   deliver(notification: Notification): void {
     const topics = topicsFor(notification);
-    for (const listen of this.listens) {
-      if (topics.some((topic) => listen.topics.has(topic))) listen.peer.notify(tagged(notification, listen.id));
-    }
+    for (const [listener, held] of this.listens)
+      if (topics.some((topic) => held.has(topic))) listener.notify(notification);
   }
 
   private announces(topic: string): boolean {

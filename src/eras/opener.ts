@@ -42,6 +42,10 @@ export class Opener {
     private readonly context: Context,
   ) {}
 
+  get closed(): boolean {
+    return this.pool.closed;
+  }
+
   /** Asks the server what it speaks. If that takes a handshake, it is made for `client`. Rejects with a Failure. */
   detect(principal: Principal, client = NO_ONE): Promise<Era> {
     const key = this.keyOf(principal);

@@ -3,19 +3,15 @@ import { settles } from '../protocol/cancel.js';
 import { Code, Failure } from '../protocol/errors.js';
 import type { Link } from '../protocol/link.js';
 import { errorResponse, type Notification, type Request, type Response } from '../protocol/message.js';
-import type { Call, Peer, Principal } from '../protocol/service.js';
+import type { Call, Principal } from '../protocol/service.js';
 import { Feed, type FeedOwner } from './feed.js';
-import { acknowledgment, LIST_TOPICS, tagged, topicsFor, topicsOf, uriOf } from './topics.js';
+import { Listener } from './listener.js';
+import { LIST_TOPICS, topicsFor, topicsOf, uriOf } from './topics.js';
 
 const MAX_PER_LISTEN = 10_000;
 const MAX_TOPICS = 100_000;
 /** After a restart, calls wait this long for subscriptions, so that the changes they make are heard. */
 const RESTORE_TIME = 5000;
-
-interface Listener {
-  readonly id: Json;
-  readonly peer: Peer;
-}
 
 interface Topic {
   readonly feed: Feed;
@@ -56,19 +52,20 @@ export class Subscriptions implements FeedOwner {
     if (wanted.length > MAX_PER_LISTEN) {
       return errorResponse(Code.invalidParams, `A subscription can name at most ${MAX_PER_LISTEN} resources`);
     }
-    const listener: Listener = { id: request.id, peer: call.peer };
+    const listener = new Listener(request.id, call.peer);
     let feeds: Feed[] = [];
     this.listeners++;
     try {
       const link = await call.cancel.race(acquire());
       feeds = this.hold(wanted, link);
+      for (const name of wanted) this.topics.get(name)?.listeners.add(listener);
       const live = (): Promise<(Response | undefined)[]> => Promise.all(feeds.map((feed) => feed.live()));
       const answers = live().catch((error) => (link.closed.reason ? acquire().then(live) : Promise.reject(error)));
       const refusal = (await call.cancel.race(answers)).find((answer) => answer);
       if (refusal) return refusal;
-      const honored = wanted.filter((name) => this.topics.get(name)?.feed.honored.has(name));
-      call.peer.notify(acknowledgment(honored, request.id));
-      for (const name of honored) this.topics.get(name)?.listeners.add(listener);
+      const isHonored = (name: string): boolean => this.topics.get(name)?.feed.honored.has(name) === true;
+      for (const name of wanted) if (!isHonored(name)) this.topics.get(name)?.listeners.delete(listener);
+      listener.acknowledge(wanted.filter(isHonored));
       return await new Promise<never>((_resolve, reject) => call.cancel.on(reject));
     } finally {
       this.listeners--;
@@ -101,8 +98,7 @@ export class Subscriptions implements FeedOwner {
     for (const name of topicsFor(notification)) {
       const topic = this.topics.get(name);
       for (const listener of topic?.listeners ?? []) {
-        if (!seen.has(listener) && (!feed || topic?.feed === feed))
-          listener.peer.notify(tagged(notification, listener.id));
+        if (!seen.has(listener) && (!feed || topic?.feed === feed)) listener.notify(notification);
         seen.add(listener);
       }
     }

@@ -52,9 +52,14 @@ export function nameKey(method: string): string | undefined {
   return method === 'tasks/get' || method === 'tasks/update' || method === 'tasks/cancel' ? 'taskId' : undefined;
 }
 
+/** How many levels of a URI count as resources that hold it. With no bound, a long URI would cost quadratic time. */
+const MAX_PARENTS = 100;
+
 /** The URIs whose subscribers hear of a change to `uri`: itself, and each resource that it is a part of. */
 export function subscribedAs(uri: string): string[] {
   const uris = [uri];
-  for (const { index } of uri.matchAll(/[/?#]/g)) uris.push(uri.slice(0, index), uri.slice(0, index + 1));
+  for (const { index } of uri.matchAll(/[/?#]/g)) {
+    if (uris.push(uri.slice(0, index), uri.slice(0, index + 1)) > 2 * MAX_PARENTS) break;
+  }
   return uris;
 }

@@ -6,6 +6,7 @@ import { TestClient } from '../support/clients.js';
 import { fixture, folder } from '../support/processes.js';
 import { SdkServer } from '../support/servers.js';
 import { callTool } from '../support/wire.js';
+import { Mock } from './mock.js';
 import { bridge } from './support.js';
 
 describe('a child', () => {
@@ -72,6 +73,27 @@ describe('a remote', () => {
       const uri = `test://${index}`;
       await expect.poll(() => client.call('change', { what: [uri] }).then(() => client.changes)).toContain(uri);
     }
+  });
+
+  test('that is upgraded and not yet ready keeps its subscribers', async () => {
+    const before = await new Mock('legacy').listen();
+    const { port } = before;
+    await using ferry = await bridge(fromUrl(before.url));
+    await using client = await TestClient.connect('modern-http', ferry.url);
+    await client.watch('test://kept');
+    await before[Symbol.asyncDispose]();
+    let listens = 0;
+    await using after = await new Mock('modern', ({ method, params, id, headers }, reply) => {
+      if (headers['mcp-session-id']) return reply.status(404);
+      if (method !== 'subscriptions/listen') return false;
+      if (++listens <= 2) return reply.status(503);
+      const _meta = { 'io.modelcontextprotocol/subscriptionId': id };
+      reply.event({ method: 'notifications/subscriptions/acknowledged', params: { ...params, _meta } });
+      return reply.event({ method: 'notifications/resources/updated', params: { uri: 'test://kept', _meta } });
+    }).listen(port);
+    await expect.poll(() => client.call('any').catch(() => '')).toBe('done');
+    await expect.poll(() => client.changes).toContain('test://kept');
+    expect(after.all('subscriptions/listen').length).toBeGreaterThan(2);
   });
 
   test.each(['modern-http', 'legacy-http', 'legacy-sse'] as const)(

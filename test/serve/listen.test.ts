@@ -37,6 +37,22 @@ describe.each(ERAS)('subscriptions/listen over a %s child', (era) => {
     await expect.poll(subscriptions).toBe(before);
   });
 
+  test('a change that the server announces at once follows the acknowledgment', async () => {
+    const before = await subscriptions();
+    const stream = await listen('eager', { resourceSubscriptions: ['test://eager'] });
+    expect((await stream.next()).value.params).toEqual({ uri: 'test://eager', _meta: tag('eager') });
+    await stream.return(undefined);
+    await expect.poll(subscriptions).toBe(before);
+  });
+
+  test('a change to a part of a resource is heard, however long its URI', async () => {
+    const stream = await listen('parent', { resourceSubscriptions: [URI] });
+    const uri = `${URI}${'/a'.repeat(1e6)}`;
+    await textOf(server.url, 'change', { what: URI, as: uri });
+    expect((await stream.next()).value.params).toEqual({ uri, _meta: tag('parent') });
+    await stream.return(undefined);
+  });
+
   test('a subscription outlives a crash', async () => {
     const stream = await listen('kept', { resourceSubscriptions: [URI] });
     await callTool(server.url, 'crash');
