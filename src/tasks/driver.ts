@@ -9,7 +9,7 @@ import { LISTEN } from '../protocol/methods.js';
 import { type Call, type Context, type Service, wrap } from '../protocol/service.js';
 import { declaresTasks, hasTasks, isTask, PREFERS_SESSIONS, RELAYED, withTasks } from '../protocol/tasks.js';
 import { ProgressRelay } from '../wire/task-progress.js';
-import type { Follower } from './follower.js';
+import { Follower } from './follower.js';
 
 /** Starts the `requestState` with which a modern client comes back to a task that asked. */
 const RESUME = 'mcp-ferry-task:';
@@ -54,7 +54,6 @@ export function driveTasks(next: Service, { local }: Context, kind: Connector['k
     call: Call & { peer: ProgressRelay },
     from: Json | Json[],
   ): Promise<Response> {
-    const { Follower } = await import('./follower.js');
     const [taskId, ...answered] = Array.isArray(from) ? from : [from.get('taskId')];
     const follower = new Follower(taskId, request, call, next.request.bind(next));
     try {

@@ -102,14 +102,16 @@ test('a task is followed to its result, and Ctrl-C cancels one', async () => {
   await using ferry = await serve(['--task-after', '50ms', ...SCRIPTED]);
   const start = (tag: string): Running =>
     new Running([...FERRY, 'call', '--trace', '--tool', 'sleep', '--args', JSON.stringify({ tag }), ferry.url]);
+  // A client with the same capabilities reaches the same legacy child.
+  const other = async (tool: string): Promise<string> => (await run(['call', '--tool', tool, ferry.url])).stdout;
   await using dropped = start('dropped');
   await dropped.printed(/tools\/call sleep task/);
+  // A call can become a task while its child is still starting, and is then cancelled unsent.
+  await expect.poll(() => other('state')).toContain('"running":1');
   dropped.process.kill('SIGINT');
   expect(await dropped.exited).toBe(1);
   await using kept = start('kept');
   await kept.printed(/tools\/call sleep task/);
-  // A client with the same capabilities reaches the same legacy child.
-  const other = async (tool: string): Promise<string> => (await run(['call', '--tool', tool, ferry.url])).stdout;
   await expect.poll(() => other('state')).toMatch(/"running":1,"cancelled":\["dropped"\]/);
   await other('release');
   expect([await kept.exited, kept.stdout]).toEqual([0, 'kept\n']);
