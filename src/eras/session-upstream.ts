@@ -12,6 +12,12 @@ import { Slot } from './slot.js';
 
 const MAX_SUBSCRIPTIONS = 10_000;
 const RESTORE_TIME = 10_000;
+/** The key of the log level. A subscription's starts with a space. */
+const LEVEL = '';
+
+function keyOf({ params }: Request): string {
+  return ` ${params.get('uri')?.string}`;
+}
 
 /** One server as one legacy session sees it. What the client has set up is replayed on each new link. */
 export class SessionUpstream {
@@ -21,6 +27,8 @@ export class SessionUpstream {
   private initialized: Notification | undefined = undefined;
   /** The requests to replay: the log level, and each subscription by its URI. */
   private readonly state = new Map<string, Request>();
+  /** How many new subscriptions the server has yet to answer. */
+  private subscribing = 0;
   /** The latest call's, so that our own requests carry a token that is still good. */
   private principal: Principal;
 
@@ -31,7 +39,7 @@ export class SessionUpstream {
     private readonly log: Log,
   ) {
     this.principal = session.principal;
-    const listening = (): boolean => this.state.size > (this.state.has('') ? 1 : 0);
+    const listening = (): boolean => this.subscriptions > 0;
     this.slot = new Slot({ pool, log, open: (tenant) => this.open(tenant), listening });
     session.closed.on(() => this.slot.close());
   }
@@ -45,20 +53,15 @@ export class SessionUpstream {
   }
 
   request(request: Request, call: Call): Promise<Response> {
-    const { method, params } = request;
+    const { method } = request;
     this.principal = call.principal;
-    const sets = method === 'logging/setLevel' || method === 'resources/subscribe';
-    if (!sets && method !== 'resources/unsubscribe') return this.lists.note(request, this.slot.request(request, call));
-    const key = method === 'logging/setLevel' ? '' : ` ${params.get('uri')?.string}`;
-    if (!sets) this.state.delete(key);
-    else if (this.state.size > MAX_SUBSCRIPTIONS) {
-      return Promise.reject(new Failure('overloaded', `A session can subscribe to ${MAX_SUBSCRIPTIONS} resources`));
-    }
-    return this.slot.request(request, call).then((response) => {
-      if (!sets) this.state.delete(key);
-      else if (response.result) this.state.set(key, request);
-      return response;
-    });
+    if (method === 'resources/subscribe') return this.subscribe(request, call);
+    if (method === 'logging/setLevel') return this.remember(LEVEL, request, call);
+    if (method !== 'resources/unsubscribe') return this.lists.note(request, this.slot.request(request, call));
+    const key = keyOf(request);
+    // Now, so that a new link does not restore it; and at the answer, after a subscription that was still under way.
+    this.state.delete(key);
+    return this.slot.request(request, call).finally(() => this.state.delete(key));
   }
 
   notify(notification: Notification): void {
@@ -68,6 +71,26 @@ export class SessionUpstream {
       this.initialized = notification;
       this.slot.link?.notify(notification);
     }
+  }
+
+  private get subscriptions(): number {
+    return this.state.size - (this.state.has(LEVEL) ? 1 : 0);
+  }
+
+  private async subscribe(request: Request, call: Call): Promise<Response> {
+    const key = keyOf(request);
+    if (this.state.has(key)) return this.remember(key, request, call);
+    if (this.subscriptions + this.subscribing >= MAX_SUBSCRIPTIONS)
+      throw new Failure('overloaded', `A session can subscribe to ${MAX_SUBSCRIPTIONS} resources`);
+    this.subscribing++;
+    return this.remember(key, request, call).finally(() => this.subscribing--);
+  }
+
+  private remember(key: string, request: Request, call: Call): Promise<Response> {
+    return this.slot.request(request, call).then((response) => {
+      if (response.result) this.state.set(key, request);
+      return response;
+    });
   }
 
   private async open(tenant: Tenant): Promise<Link> {

@@ -19,6 +19,8 @@ const MAX_REDIRECTS = 5;
 /** Refusals in a row that credentials may answer, so that a login that never satisfies the server ends. */
 const MAX_CHALLENGES = 4;
 const NONE: HttpHeaders = {};
+/** Written from the request itself. A second length would let a server and a proxy cut the body differently. */
+const COMPUTED = ['content-length', 'transfer-encoding', 'cookie'];
 const USER_AGENT = `${FERRY.name}/${FERRY.version}`;
 
 export interface Outgoing {
@@ -139,7 +141,7 @@ export class HttpClient {
     const { configured } = this;
     const list = body === undefined ? [] : ['content-length', `${body.length}`];
     const add = (name: string, value: HttpHeaders[string]): unknown =>
-      name !== 'cookie' && value !== undefined && list.push(name, `${value}`);
+      !COMPUTED.includes(name) && value !== undefined && list.push(name, `${value}`);
     for (const name in headers) add(name, headers[name]);
     for (const name in authorization) if (!(name in headers)) add(name, authorization[name]);
     for (const name in configured) if (!(name in headers || name in authorization)) add(name, configured[name]);

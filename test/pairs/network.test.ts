@@ -84,6 +84,12 @@ describe('headers', () => {
     expect(await call(args, { KEY: 'a\r\nx-other: b' })).toMatchObject({ status: 2 });
   });
 
+  test('a length that was copied with the other headers is not sent', async () => {
+    await using mock = await new Mock('modern').listen();
+    const copied = ['--header', 'Content-Length: 3', '--header', 'Transfer-Encoding: chunked'];
+    expect((await call([...copied, mock.url])).result).toMatchObject(DONE);
+  });
+
   test('credentials need --allow-http to leave loopback in the clear', async () => {
     await using mock = await new Mock('modern').listen();
     const url = `http://${FAR}:${mock.port}/mcp`;
