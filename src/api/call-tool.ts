@@ -106,10 +106,7 @@ export async function callTool(
   const call = ownCall(LOCAL, new Cancel(), peerOf(options));
   // A modern client takes no requests: what the server asks comes back as a result.
   const modern = { ...call, peer: { notify: call.peer.notify } };
-  const send = (request: Request): Promise<Response> =>
-    new Promise((resolve, reject) => {
-      dispatcher.request(request, modern, (response, failure) => (failure ? reject(failure) : resolve(response)));
-    });
+  const send = (request: Request): Promise<Response> => dispatcher.send(request, modern);
   const stop = (): void => call.cancel.fire('The call was cancelled');
   signal?.addEventListener('abort', stop);
   try {

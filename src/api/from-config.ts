@@ -1,7 +1,7 @@
 import { unwatchFile, watchFile } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
+import { Controls, type Settings } from '../config/controls.js';
 import { type Config, type Entry, type LoadOptions, loadConfig } from '../config/load.js';
-import { Controls, type Settings } from '../config/settings.js';
 import type { Target } from '../config/target.js';
 import { Gateway } from '../middleware/gateway/gateway.js';
 import type { MemberSpec } from '../middleware/gateway/member.js';

@@ -3,12 +3,13 @@ import { checkOAuth, type OAuthOptions } from '../auth/login-options.js';
 import { fits, loginPath, readLogins } from '../auth/logins.js';
 import { Json } from '../json/json.js';
 import { PLAIN_HTTP, parseAddress } from '../outbound/address.js';
+import { POST_HEADERS } from '../outbound/http-link.js';
 import { UsageError } from '../protocol/errors.js';
 import { FERRY } from '../protocol/identity.js';
 import type { Log } from '../protocol/log.js';
 import { encode, newRequest } from '../protocol/message.js';
 import { modernMeta } from '../protocol/meta.js';
-import { MODERN } from '../protocol/versions.js';
+import { standardHeaders } from '../wire/mirrored.js';
 import { homeOf, type UrlOptions } from './from-url.js';
 import { stderrLog } from './stderr-log.js';
 
@@ -36,17 +37,9 @@ export async function login(url: string | URL, given: LoginOptions = {}): Promis
   const home = homeOf(address, given, await readHeaders(given, signal));
   const stale = readLogins(loginPath(home, options), log).logins.find((one) => fits(one, options));
   // The refusal says where the metadata is, and which scopes to ask for.
-  const method = 'server/discover';
-  const refusal = await fetchFrom(home, signal)(home.url, {
-    method: 'POST',
-    headers: {
-      'content-type': 'application/json',
-      accept: 'application/json, text/event-stream',
-      'mcp-protocol-version': MODERN,
-      'mcp-method': method,
-    },
-    body: encode(newRequest(method, Json.object({ _meta: modernMeta(Json.EMPTY, FERRY) }))),
-  });
+  const request = newRequest('server/discover', Json.object({ _meta: modernMeta(Json.EMPTY, FERRY) }));
+  const headers = { ...POST_HEADERS, ...standardHeaders(request) };
+  const refusal = await fetchFrom(home, signal)(home.url, { method: 'POST', headers, body: encode(request) });
   const challenge = parseChallenge(refusal.headers.get('www-authenticate') ?? '');
   await renew({ home, options, stale, challenge, anew: true, unasked: refusal.status !== 401 }, log, signal);
 }

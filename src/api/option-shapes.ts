@@ -1,40 +1,29 @@
 /** The options of each source and outlet, for checks at run time. */
-import { isObject } from '../json/is-object.js';
-import { LEVELS } from '../protocol/log.js';
-import type { Kind, Shape } from './check-options.js';
+import type { Shape } from './check-options.js';
 import type { CommandOptions } from './from-command.js';
 import type { HandlerOptions } from './from-handler.js';
 import type { UrlOptions } from './from-url.js';
 import type { HttpOptions } from './http-outlet.js';
+import {
+  callback,
+  duration,
+  either,
+  flag,
+  listOf,
+  log,
+  number,
+  object,
+  signal,
+  size,
+  text,
+  texts,
+  textsByName,
+  withMethods,
+} from './option-kinds.js';
 import type { OutletOptions } from './outlet.js';
 import type { PoolOptions } from './pool-options.js';
 import type { ServeHttpOptions } from './serve-http.js';
 import type { ServeStdioOptions } from './serve-stdio.js';
-
-const typed = (words: string, ...types: string[]): Kind => [words, (value) => types.includes(typeof value)];
-const listOf = (words: string, [, test]: Kind): Kind => [words, (value) => Array.isArray(value) && value.every(test)];
-const either = (one: Kind, other: Kind): Kind => [
-  `${one[0]} or ${other[0]}`,
-  (value) => one[1](value) || other[1](value),
-];
-const withMethods = (words: string, ...names: readonly string[]): Kind => [
-  words,
-  (value) => isObject(value) && names.every((name) => typeof value[name] === 'function'),
-];
-
-const flag = typed('true or false', 'boolean');
-const text = typed('a string', 'string');
-const number = typed('a number', 'number');
-const callback = typed('a function', 'function');
-const duration = typed("milliseconds, or text such as '10s'", 'number', 'string');
-const size = typed("bytes, or text such as '64MiB'", 'number', 'string');
-const object: Kind = ['an object', isObject];
-const texts = listOf('an array of strings', text);
-const signal = withMethods('an AbortSignal', 'addEventListener');
-const textsByName: Kind = [
-  'a plain object of strings',
-  (value) => isObject(value) && !(Symbol.iterator in value) && Object.values(value).every(text[1]),
-];
 
 export const POOL: Shape<PoolOptions> = { isolate: text, maxChildren: number, childIdle: duration, spare: flag };
 
@@ -65,7 +54,7 @@ export const OUTLET: Shape<OutletOptions> = {
   timeout: duration,
   maxTime: duration,
   drain: duration,
-  log: withMethods(`an object with the methods ${LEVELS.join(', ')}`, ...LEVELS),
+  log,
   trace: callback,
   taskAfter: duration,
   taskTtl: duration,

@@ -87,12 +87,7 @@ export function openOutlet(source: Source, options: OutletOptions, local: boolea
   const service = pipe(served, ...durable.outer, ...(options.middleware ?? [])).open(context);
   const dispatcher = new Dispatcher(service, context, maxTime);
   const forwarded = durable.replicas?.destinations;
-  if (forwarded) {
-    forwarded.call = (request, call) =>
-      new Promise((resolve, reject) => {
-        dispatcher.request(request, call, (response, failure) => (failure ? reject(failure) : resolve(response)));
-      });
-  }
+  if (forwarded) forwarded.call = dispatcher.send.bind(dispatcher);
   return {
     dispatcher,
     drain: () => finishCalls(dispatcher, durable, drain),

@@ -4,7 +4,7 @@ import { Examination, type Settings } from '../probe/examination.js';
 import { probeUrl } from '../probe/http.js';
 import type { ProbeReport } from '../probe/report.js';
 import { probeCommand } from '../probe/stdio.js';
-import { Cancel } from '../protocol/cancel.js';
+import { Cancel, LONGEST_DELAY } from '../protocol/cancel.js';
 import { UsageError } from '../protocol/errors.js';
 import type { Log } from '../protocol/log.js';
 import { byteCount, type Duration, milliseconds } from '../protocol/units.js';
@@ -29,12 +29,9 @@ export interface ProbeOptions {
   log?: Log | undefined;
 }
 
-/** The longest that a timer can be set for. */
-const MAX_WAIT = 2 ** 31 - 1;
-
 function settingsOf(options: ProbeOptions, cancel: Cancel): Settings {
   const { timeout = '60s', quietStream, onStep = () => {}, log = stderrLog({ level: 'silent' }) } = options;
-  const wait = (value: Duration, name: string): number => Math.min(MAX_WAIT, milliseconds(value, name));
+  const wait = (value: Duration, name: string): number => Math.min(LONGEST_DELAY, milliseconds(value, name));
   const maxMessage = byteCount('64MiB', 'The largest message');
   return {
     context: { log, maxMessage, local: true, instance: 'probe', trace: undefined, gates: [] },

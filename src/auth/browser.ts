@@ -5,6 +5,7 @@ import { createServer, type Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { Failure } from '../protocol/errors.js';
 import type { Log } from '../protocol/log.js';
+import { addressOf } from '../wire/hosts.js';
 import { type Home, trusted } from './fetch.js';
 
 /** A URL that the issuer named, in a form that no opener, terminal or shell reads as anything else. Throws a Failure. */
@@ -41,9 +42,9 @@ export class Callback implements Disposable {
 
   /** Undefined if the port cannot be had. */
   static async listen(url: string): Promise<Callback | undefined> {
-    const { hostname, port } = new URL(url);
-    const host = hostname === 'localhost' ? '127.0.0.1' : hostname.replace(/[[\]]/g, '');
-    const server = createServer().listen(Number(port || 80), host);
+    const parsed = new URL(url);
+    const host = parsed.hostname === 'localhost' ? '127.0.0.1' : addressOf(parsed);
+    const server = createServer().listen(Number(parsed.port || 80), host);
     if (!(await once(server, 'listening').catch(() => undefined))) return undefined;
     return new Callback(server, url.replace(':0/', `:${(server.address() as AddressInfo).port}/`));
   }

@@ -1,7 +1,6 @@
 /** The shape of a config file. schema/config.json is generated from it. */
 import * as v from 'valibot';
-import { milliseconds } from '../protocol/units.js';
-import { settingsEntries } from './settings.js';
+import { durationText as duration, settingsEntries } from './settings.js';
 
 function about<Schema extends v.GenericSchema>(schema: Schema, description: string) {
   return v.optional(v.pipe(schema, v.description(description)));
@@ -16,18 +15,9 @@ function table<Schema extends v.GenericSchema>(values: Schema) {
   );
 }
 
-function isDuration(text: string): boolean {
-  try {
-    return milliseconds(text, '') > 0;
-  } catch {
-    return false;
-  }
-}
-
 const text = v.pipe(v.string(), v.nonEmpty('must not be empty'));
 const texts = v.array(text);
 const scalar = v.union([v.string(), v.number(), v.boolean()]);
-const duration = v.pipe(v.string(), v.check(isDuration, 'expected a time with a unit, such as 5s'));
 
 /** VS Code's form. */
 const hostRules = {

@@ -5,8 +5,6 @@ import { compileRule } from '../middleware/policy/rule.js';
 import { describe } from '../protocol/errors.js';
 import { byteCount, milliseconds } from '../protocol/units.js';
 
-export { Controls, type Settings } from './controls.js';
-
 /** Runs the library's own check, so that its message comes with a line and a key. */
 function checkedBy<T>(check: (value: T) => unknown): v.RawCheckAction<T> {
   return v.rawCheck(({ dataset, addIssue }) => {
@@ -24,12 +22,11 @@ const scalar = v.union([v.string(), v.number(), v.boolean()]);
 const values = v.optional(v.record(v.string(), v.union([scalar, v.pipe(v.array(scalar), v.minLength(1))])));
 const effect = v.picklist(['allow', 'deny']);
 const count = v.optional(v.pipe(v.number(), v.integer(), v.minValue(1)));
-const duration = v.optional(
-  v.pipe(
-    v.string(),
-    checkedBy((text) => milliseconds(text, 'A duration')),
-  ),
+export const durationText = v.pipe(
+  v.string(),
+  checkedBy((text) => milliseconds(text, 'A duration')),
 );
+const duration = v.optional(durationText);
 const size = v.optional(
   v.pipe(
     v.string(),

@@ -6,7 +6,7 @@ import { errorCode, type Notification, newRequest, type Response } from '../prot
 import { ACKNOWLEDGED, LISTEN } from '../protocol/methods.js';
 import { ownCall, type Principal } from '../protocol/service.js';
 import { Backoff } from '../wire/backoff.js';
-import { filterOf, topicsOf } from './topics.js';
+import { filterOf, topicsOf } from '../wire/topics.js';
 
 const ACKNOWLEDGE_TIME = 30_000;
 /** A stream that lasts this long was not turned away, so the next one opens without a long wait. */

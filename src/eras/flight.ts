@@ -5,7 +5,7 @@ import { errorResponse, type Notification, type Request, type Response, withPara
 import { metaOf, PROGRESS_TOKEN, wantsLog, withoutMeta } from '../protocol/meta.js';
 import { LOG, MAY_ASK, PROGRESS } from '../protocol/methods.js';
 import type { Call, Peer } from '../protocol/service.js';
-import { concernsSession } from './topics.js';
+import { concernsSession } from '../wire/topics.js';
 
 /** What ties an ask to a legacy session, and means nothing in `inputRequests`. */
 const SESSION_META = [PROGRESS_TOKEN, 'io.modelcontextprotocol/related-task'];

@@ -3,8 +3,8 @@ import type { Cancel } from '../protocol/cancel.js';
 import { type Notification, newRequest, type Request, type Response } from '../protocol/message.js';
 import { LISTS } from '../protocol/methods.js';
 import type { Call } from '../protocol/service.js';
-import { Listener } from './listener.js';
-import { topicsFor, topicsOf, uriOf } from './topics.js';
+import { Listener } from '../wire/listener.js';
+import { filterOf, topicsFor, topicsOf, uriOf } from '../wire/topics.js';
 
 /** `subscriptions/listen` on a legacy server, by `resources/subscribe` and the notifications that it sends unasked. */
 export class LegacyListens {
@@ -31,7 +31,7 @@ export class LegacyListens {
       );
       const honored = wanted.filter((_topic, index) => accepted[index]);
       this.listens.set(listener, new Set(honored));
-      listener.acknowledge(honored);
+      listener.acknowledge(filterOf(honored));
       return await this.closed.race(new Promise<never>((_resolve, reject) => call.cancel.on(reject)));
     } finally {
       this.listens.delete(listener);

@@ -25,11 +25,11 @@ import {
 import { ACKNOWLEDGED, INITIALIZED, LISTEN, LISTS } from '../protocol/methods.js';
 import { type Call, NO_PEER, ownCall, type Peer, type Principal, type Service } from '../protocol/service.js';
 import { LATEST_LEGACY, LEGACY } from '../protocol/versions.js';
+import { filterOf, resourceTopic, topicsFor, topicsOf } from '../wire/topics.js';
 import { undeclared } from './capabilities.js';
 import { answerRounds, needsInput } from './input-rounds.js';
 import { LegacyResults } from './results.js';
 import { olderAsk } from './revisions.js';
-import { filterOf, resourceTopic, topicsFor, topicsOf } from './topics.js';
 
 /** The handshake waits this long for list changes to be live. */
 const LISTEN_TIME = 5000;

@@ -16,6 +16,7 @@ import { LOG_LEVEL, LOG_LEVELS, MODERN_KEYS, metaOf, withoutMeta } from '../prot
 import { ASKS, LISTEN, MAY_ASK } from '../protocol/methods.js';
 import { type Call, NO_PEER, ownCall, type Peer, type Principal } from '../protocol/service.js';
 import { LATEST_LEGACY, MODERN } from '../protocol/versions.js';
+import { concernsSession } from '../wire/topics.js';
 import { Attribution } from './attribution.js';
 import { undeclared } from './capabilities.js';
 import { Flight, type FlightOwner } from './flight.js';
@@ -23,7 +24,6 @@ import { LegacyListens } from './legacy-listens.js';
 import { Parking } from './parking.js';
 import { modernizer, URL_KEY } from './results.js';
 import { olderAnswer } from './revisions.js';
-import { concernsSession } from './topics.js';
 
 /** How long a call waits for a request that we make on its behalf, and that it can do without. */
 const SIDE_REQUEST_TIME = { level: 5000, ping: 1000 };

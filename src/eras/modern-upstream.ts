@@ -7,6 +7,7 @@ import { LOG_LEVEL, metaOf, modernMeta, wantsLog } from '../protocol/meta.js';
 import { LISTEN, LOG } from '../protocol/methods.js';
 import { type Call, type Context, ownCall, type Peer, type Principal } from '../protocol/service.js';
 import { ToolCatalog } from '../wire/tool-catalog.js';
+import { concernsSession, FILTER_KEYS } from '../wire/topics.js';
 import type { Introduction } from './detect.js';
 import { ListWatch } from './list-watch.js';
 import { MirrorGuard } from './mirror-guard.js';
@@ -15,7 +16,6 @@ import type { Pool } from './pool.js';
 import { operatorPeer } from './server-logs.js';
 import { Slot } from './slot.js';
 import { Subscriptions } from './subscriptions.js';
-import { concernsSession, FILTER_KEYS } from './topics.js';
 
 /** Whom one upstream serves. */
 export interface Audience extends Introduction {

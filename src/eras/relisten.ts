@@ -4,8 +4,8 @@ import { errorCode, type Notification, newNotification, type Request, type Respo
 import { ACKNOWLEDGED } from '../protocol/methods.js';
 import type { Call, Send } from '../protocol/service.js';
 import { Backoff } from '../wire/backoff.js';
+import { LIST_TOPICS, tagged, topicsOf } from '../wire/topics.js';
 import type { Opener } from './opener.js';
-import { LIST_TOPICS, tagged, topicsOf } from './topics.js';
 
 /** Whether the server could not be had, or turned the subscription down for a reason that may pass. */
 function mayRenew(outcome: Response | Failure): boolean {

@@ -4,9 +4,9 @@ import { Code, Failure } from '../protocol/errors.js';
 import type { Link } from '../protocol/link.js';
 import { errorResponse, type Notification, type Request, type Response } from '../protocol/message.js';
 import type { Call, Principal } from '../protocol/service.js';
+import { Listener } from '../wire/listener.js';
+import { filterOf, LIST_TOPICS, topicsFor, topicsOf, uriOf } from '../wire/topics.js';
 import { Feed, type FeedOwner } from './feed.js';
-import { Listener } from './listener.js';
-import { LIST_TOPICS, topicsFor, topicsOf, uriOf } from './topics.js';
 
 const MAX_PER_LISTEN = 10_000;
 const MAX_TOPICS = 100_000;
@@ -65,7 +65,7 @@ export class Subscriptions implements FeedOwner {
       if (refusal) return refusal;
       const isHonored = (name: string): boolean => this.topics.get(name)?.feed.honored.has(name) === true;
       for (const name of wanted) if (!isHonored(name)) this.topics.get(name)?.listeners.delete(listener);
-      listener.acknowledge(wanted.filter(isHonored));
+      listener.acknowledge(filterOf(wanted.filter(isHonored)));
       return await new Promise<never>((_resolve, reject) => call.cancel.on(reject));
     } finally {
       this.listeners--;

@@ -101,6 +101,13 @@ export class Dispatcher {
     }
   }
 
+  /** As `request`, in the form of a Service's. */
+  send(request: Request, call: Call): Promise<Response> {
+    return new Promise((resolve, reject) => {
+      this.request(request, call, (response, failure) => (failure ? reject(failure) : resolve(response)));
+    });
+  }
+
   notify(notification: Notification, call: Call): void {
     try {
       this.service.notify(notification, call);

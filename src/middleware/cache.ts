@@ -3,12 +3,13 @@ import { hash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { detach } from '../json/bytes.js';
 import { Json } from '../json/json.js';
-import { Cancel, settles } from '../protocol/cancel.js';
+import { Cancel, LONGEST_DELAY, settles } from '../protocol/cancel.js';
 import { type Notification, newRequest, type Request, type Response, resultResponse } from '../protocol/message.js';
 import { CLIENT_INFO, capabilitiesOf, LOG_LEVEL, metaOf, modernMeta, PROGRESS_TOKEN } from '../protocol/meta.js';
-import { ACKNOWLEDGED, CACHEABLE, LISTEN, LISTS, RESOURCE_UPDATED, subscribedAs } from '../protocol/methods.js';
+import { ACKNOWLEDGED, CACHEABLE, LISTEN, LISTS } from '../protocol/methods.js';
 import { type Call, type Middleware, type Principal, type Service, wrap } from '../protocol/service.js';
 import { byteCount, type Duration, milliseconds, type Size } from '../protocol/units.js';
+import { filterOf, resourceTopic, topicsFor } from '../wire/topics.js';
 
 export interface CacheOptions {
   /** The most bytes of results. Default: `64MiB`. */
@@ -40,15 +41,11 @@ function privateKey(key: string, { id, scopes, token, env, anonymous }: Principa
   return anonymous ? undefined : digest(key, id, scopes, token, env);
 }
 
-/** What announces a change to a request's result: its topics, and the filter that subscribes to them. */
-function changesOf({ method, params }: Request): { topics: string[]; filter: Json } {
+/** The topics that announce a change to a request's result. */
+function topicsAffecting({ method, params }: Request): string[] {
   const uri = method === 'resources/read' ? params.get('uri')?.string : undefined;
-  const lists = LISTS.filter((list) => method.startsWith(`${list.name}/`));
-  const flags = Object.fromEntries(lists.map((list) => [list.flag, true]));
-  return {
-    topics: [...lists.map((list) => list.changed), ...(uri === undefined ? [] : [`uri ${uri}`])],
-    filter: Json.object({ ...flags, resourceSubscriptions: uri === undefined ? undefined : [uri] }),
-  };
+  const lists = LISTS.filter((list) => method.startsWith(`${list.name}/`)).map((list) => list.changed);
+  return uri === undefined ? lists : [...lists, resourceTopic(uri)];
 }
 
 /** One budget, for any number of servers. */
@@ -60,7 +57,7 @@ export class ResultCache {
   /** Throws UsageError. */
   constructor({ maxSize = '64MiB', maxTtl = '5m' }: CacheOptions) {
     // A timer ends each entry, and cannot wait for a month.
-    this.maxTtl = Math.min(milliseconds(maxTtl, '--cache-max-ttl'), 2 ** 31 - 2);
+    this.maxTtl = Math.min(milliseconds(maxTtl, '--cache-max-ttl'), LONGEST_DELAY - 1);
     this.entries = new LRUCache({
       max: MAX_ENTRIES,
       maxSize: byteCount(maxSize, '--cache-size'),
@@ -156,11 +153,14 @@ export class CachedServer {
 
   /** Subscribes for the entry's lifetime. Says whether changes will be heard, or the server announces none. */
   private watch(entry: Entry, request: Request, { principal, server }: Call): Promise<boolean> {
-    const { topics, filter } = changesOf(request);
+    const topics = topicsAffecting(request);
     this.index(entry, topics);
     if (topics.length === 0) return Promise.resolve(true);
     const meta = modernMeta(capabilitiesOf(request), metaOf(request.params).get(CLIENT_INFO));
-    const listen = newRequest(LISTEN, Json.raw(detach(Json.object({ notifications: filter, _meta: meta }).bytes)));
+    const listen = newRequest(
+      LISTEN,
+      Json.raw(detach(Json.object({ notifications: filterOf(topics), _meta: meta }).bytes)),
+    );
     const live = new Promise<void>((resolve) => {
       let acknowledged = false;
       const notify = (notification: Notification): void => {
@@ -194,10 +194,9 @@ export class CachedServer {
     });
   }
 
-  private heard({ method, params }: Notification): void {
+  private heard(change: Notification): void {
     if (this.byTopic.size === 0) return;
-    const uri = method === RESOURCE_UPDATED ? params.get('uri')?.string : undefined;
-    for (const topic of uri === undefined ? [method] : subscribedAs(uri).map((one) => `uri ${one}`)) {
+    for (const topic of topicsFor(change)) {
       for (const entry of this.byTopic.get(topic) ?? []) entry.gone.fire('The server announced a change');
     }
   }

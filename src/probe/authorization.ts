@@ -1,4 +1,5 @@
 /** What a server asks of a stranger, and whether a client could log in by what it says (RFC 9728). */
+import { RESOURCE_METADATA, resourceMetadataUrl } from '../auth/challenge.js';
 import type { Bytes } from '../json/bytes.js';
 import type { Json } from '../json/json.js';
 import type { Address } from '../outbound/address.js';
@@ -8,7 +9,6 @@ import { shorten } from './examination.js';
 import type { Authorization } from './report.js';
 import type { Sounder } from './sounder.js';
 
-const WELL_KNOWN = '/.well-known/oauth-protected-resource';
 const MAX_DOCUMENT = 2 ** 20;
 
 function strings(list: Json | undefined): string[] {
@@ -49,8 +49,8 @@ export async function checkAuthorization(sounder: Sounder, address: Address, cha
   if (!named && /resource_metadata\s*=/i.test(challenge)) {
     exam.found('broken-metadata', `resource_metadata is not a URL in WWW-Authenticate: ${challenge}`);
   }
-  const paths = new Set([WELL_KNOWN + url.pathname.replace(/\/$/, ''), WELL_KNOWN]);
-  for (const place of named ? [named] : [...paths].map((path) => new URL(path, url))) {
+  const usual = new Set([url, new URL('/', url)].map(resourceMetadataUrl));
+  for (const place of named ? [named] : [...usual].map((text) => new URL(text))) {
     const metadata = await fetchMetadata(sounder, place);
     const broken = (problem: string): void => exam.found('broken-metadata', `${place.pathname}: ${problem}`);
     if (typeof metadata === 'string') {
@@ -68,6 +68,6 @@ export async function checkAuthorization(sounder: Sounder, address: Address, cha
     for (const issuer of issuers) if (!/^https?:\/\/./i.test(issuer)) broken(`the issuer ${issuer} is not a URL`);
     return { ...wanted, issuers, scopes: wanted.scopes ?? strings(metadata.get('scopes_supported')) };
   }
-  exam.found('no-metadata', `HTTP 401 names no resource_metadata, and ${WELL_KNOWN} has none`);
+  exam.found('no-metadata', `HTTP 401 names no resource_metadata, and ${RESOURCE_METADATA} has none`);
   return { ...wanted, kind: 'other' };
 }

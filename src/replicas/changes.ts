@@ -1,5 +1,5 @@
 /** Each replica has its own instance of the server, so a listener must hear the changes in all of them. */
-import { tagged, topicsOf, uriOf } from '../eras/topics.js';
+
 import { Json } from '../json/json.js';
 import { Cancel, settles } from '../protocol/cancel.js';
 import { type Notification, newNotification, type Request, type Response, withParams } from '../protocol/message.js';
@@ -7,6 +7,7 @@ import { capabilitiesOf, withMeta } from '../protocol/meta.js';
 import { ACKNOWLEDGED, RESOURCE_UPDATED } from '../protocol/methods.js';
 import type { Call, Send } from '../protocol/service.js';
 import { RELAYED } from '../protocol/tasks.js';
+import { tagged, topicsOf, uriOf } from '../wire/topics.js';
 import { sendCall } from './calls.js';
 import type { Mesh } from './mesh.js';
 import type { Replica } from './replica.js';

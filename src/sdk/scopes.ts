@@ -1,4 +1,4 @@
-import { bearerChallenge } from '../auth/challenge.js';
+import { bearerChallenge, resourceMetadataUrl } from '../auth/challenge.js';
 import type { AuthInfo } from '../embedded/auth-info.js';
 import { Failure } from '../protocol/errors.js';
 import type { Challenge } from './types.js';
@@ -6,9 +6,8 @@ import type { Challenge } from './types.js';
 /** `requireScopes` lets in whoever has no `authInfo`. That suits this machine's user, but not a stranger. */
 export const NO_SCOPES: AuthInfo = { token: '', clientId: 'anonymous', scopes: [] };
 
-function metadataUrl({ resourceMetadataUrl, resource }: Partial<AuthInfo> = {}): string | undefined {
-  if (resourceMetadataUrl || !resource?.protocol.startsWith('http')) return resourceMetadataUrl;
-  return `${resource.origin}/.well-known/oauth-protected-resource${resource.pathname.replace(/\/$/, '')}`;
+function metadataUrl({ resourceMetadataUrl: given, resource }: Partial<AuthInfo> = {}): string | undefined {
+  return given || (resource?.protocol.startsWith('http') ? resourceMetadataUrl(resource) : undefined);
 }
 
 /** The refusal of RFC 6750, which tells a client which scopes to ask for. */

@@ -1,5 +1,5 @@
 /** `notifications/tasks`, for a `subscriptions/listen` that names tasks. */
-import { tagged } from '../eras/topics.js';
+
 import { Json } from '../json/json.js';
 import { Cancel } from '../protocol/cancel.js';
 import { Code } from '../protocol/errors.js';
@@ -15,6 +15,7 @@ import {
 import { ACKNOWLEDGED } from '../protocol/methods.js';
 import { type Call, NO_PEER, type Send } from '../protocol/service.js';
 import { GET, hasEnded, pollInterval, STATUS, taskRequest } from '../protocol/tasks.js';
+import { tagged } from '../wire/topics.js';
 import type { Registry } from './registry.js';
 
 const MAX_TASKS = 100;

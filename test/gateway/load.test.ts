@@ -209,7 +209,10 @@ describe('faults', () => {
   test.each([
     ['{"mcpServers": {},\n"ferry": {\n"polcy": {}}}', 'mcp.json:3: ferry.polcy: unknown key'],
     ['{"mcpServers": {},\n"Ferry": {}}', 'mcp.json:2: Ferry: must be spelt "ferry"'],
-    ['{"mcpServers": {},\n"ferry": {"patience": "5"}}', 'mcp.json:2: ferry.patience: expected a time with a unit'],
+    [
+      '{"mcpServers": {},\n"ferry": {"patience": "5"}}',
+      'mcp.json:2: ferry.patience: A duration must be above zero and carry a unit',
+    ],
     ['{"mcpServers": {"é x": {},\n"e_x": {}}}', 'mcp.json:2: mcpServers.e_x: collides with "é x"'],
     ['{"mcpServers": {"a": {},\n"a": {}}}', 'mcp.json:2: mcpServers.a: is given twice'],
     ['{"mcpServers": {\n"a": {} "b": {}}}', 'mcp.json:2: not valid JSON: comma expected'],

@@ -136,6 +136,24 @@ test('identical listens each hear a change once, under their own id, and one may
     .toMatchObject([{ method: 'notifications/tools/list_changed', params: { _meta } }]);
 });
 
+test('a change that comes while the acknowledgment waits for another server is kept for after it', async () => {
+  const quick = library('quick');
+  const slow = switched(library('slow'));
+  await using own = await serveHttp(merge({ quick, slow }, { patience: '1m' }), { port: 0, log: QUIET });
+  using watching = await listen(at(own.url, 'quick'), { toolsListChanged: true });
+  let go = (): void => {};
+  slow.hold = new Promise<void>((resolve) => {
+    go = resolve;
+  });
+  const opening = listen(own.url, { toolsListChanged: true });
+  await expect.poll(() => slow.held).toBe(1);
+  quick.notify.toolsChanged();
+  await expect.poll(() => watching.heard).toHaveLength(1);
+  go();
+  using merged = await opening;
+  await expect.poll(() => merged.heard).toMatchObject([{ method: 'notifications/tools/list_changed' }]);
+});
+
 test.each(CLIENTS)("one server's malformed tools do not cost a %s client the whole list", async (binding) => {
   const tools = [
     { name: 'bare' },

@@ -73,14 +73,16 @@ export async function listen(
   return { ack, heard, [Symbol.dispose]: () => controller.abort() };
 }
 
-/** A source that a test can take down, or hold up until `hold` settles. */
-export function switched(source: Source): Source & { down: boolean; hold?: Promise<unknown> } {
+/** A source that a test can take down, or hold up until `hold` settles. `held` counts what was held up. */
+export function switched(source: Source): Source & { down: boolean; hold?: Promise<unknown>; held: number } {
   const result: ReturnType<typeof switched> = {
     down: false,
+    held: 0,
     ...pipe(source, (next) =>
       wrap(next, {
         async request(request, call) {
           if (result.down) throw new Failure('unavailable', 'Switched off');
+          if (result.hold) result.held++;
           if (result.hold) await call.cancel.race(result.hold);
           return next.request(request, call);
         },

@@ -5,15 +5,12 @@ import * as combine from '../combine.js';
 import type { CommandOptions } from '../from-command.js';
 import * as config from '../from-config.js';
 import * as sandbox from '../from-sandbox.js';
-import { COMMAND, HTTP, REMOTE } from '../option-shapes.js';
+import { duration, flag, object, text, texts } from '../option-kinds.js';
+import { COMMAND } from '../option-shapes.js';
 
 export type { HealthOptions, MergeOptions, RouteOptions } from '../combine.js';
 export type { ConfigOptions, ConfigSource } from '../from-config.js';
 export type { SandboxOptions };
-
-const { cwd: text, spare: flag, childIdle: duration } = COMMAND;
-const { allowHosts: texts } = HTTP;
-const { tls: object } = REMOTE;
 
 const HEALTH: Shape<combine.HealthOptions> = { healthInterval: duration };
 const MERGE: Shape<combine.MergeOptions> = { ...HEALTH, patience: duration };

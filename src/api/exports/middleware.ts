@@ -7,7 +7,7 @@ import * as rules from '../../middleware/policy/policy.js';
 import type { PolicyOptions } from '../../middleware/policy/rulebook.js';
 import { checkOptions, type Shape } from '../check-options.js';
 import { checked } from '../checked.js';
-import { HTTP } from '../option-shapes.js';
+import { duration, list, log, number, size, text } from '../option-kinds.js';
 
 export type { CacheOptions } from '../../middleware/cache.js';
 export type { CapacityOptions } from '../../middleware/limits/capacity.js';
@@ -18,9 +18,6 @@ export type { MetricsOptions } from '../../middleware/monitoring/metrics.js';
 export { type TracingOptions, tracing } from '../../middleware/monitoring/tracing.js';
 export type { PolicyRule } from '../../middleware/policy/rule.js';
 export type { PolicyOptions };
-
-const { store: text, maxSessions: number, drain: duration, maxMessage: size, log } = HTTP;
-const list = ['an array', Array.isArray] as const;
 
 const CACHE: Shape<caching.CacheOptions> = { maxSize: size, maxTtl: duration };
 const CAPACITY: Shape<caps.CapacityOptions> = {

@@ -13,8 +13,9 @@ import {
 } from '../../protocol/message.js';
 import { CLIENT_INFO, PROGRESS_TOKEN, SUBSCRIPTION_ID, withMeta, withoutMeta } from '../../protocol/meta.js';
 import { ACKNOWLEDGED, LISTS } from '../../protocol/methods.js';
-import { type Call, ownCall, type Peer, type Principal } from '../../protocol/service.js';
+import { type Call, ownCall, type Principal } from '../../protocol/service.js';
 import { Backoff } from '../../wire/backoff.js';
+import { Listener } from '../../wire/listener.js';
 import type { Member } from './member.js';
 
 /** One server's part of a listen. */
@@ -31,12 +32,6 @@ export interface ListenPlan {
   readonly merged: boolean;
   /** The one server that it is for, if any. */
   readonly only?: string | undefined;
-}
-
-interface Listener {
-  readonly id: Json;
-  readonly peer: Peer;
-  readonly end: (outcome: Response | Failure) => void;
 }
 
 interface Stream {
@@ -63,7 +58,8 @@ function union(filters: readonly Json[]): Json {
 /** The identical listens of one caller. They share one stream from each server, which is replaced when it is lost. */
 class Hub {
   readonly closed = new Cancel();
-  private readonly listeners = new Set<Listener>();
+  /** Each with what ends its listen. */
+  private readonly listeners = new Map<Listener, (outcome: Response | Failure) => void>();
   private readonly streams = new Map<Member, Stream>();
   private readonly backoff = new Backoff(30_000);
   private readonly filter: Json;
@@ -91,9 +87,9 @@ class Hub {
         if (outcome instanceof Failure) reject(outcome);
         else resolve(outcome.result ? withResult(outcome, withMeta(outcome.result, SUBSCRIPTION_ID, id)) : outcome);
       };
-      const listener: Listener = { id, peer, end };
-      this.listeners.add(listener);
-      if (this.live) this.tell(listener, this.acknowledgment());
+      const listener = new Listener(id, peer);
+      this.listeners.set(listener, end);
+      if (this.live) listener.acknowledge(this.honored());
       cancel.on(end);
     });
   }
@@ -103,9 +99,10 @@ class Hub {
     this.syncing = this.syncing.then(() => this.reopen()).catch((error) => this.end(Failure.from(error)));
   }
 
-  announce(): void {
-    const honored = this.honored();
-    for (const list of LISTS) if (honored.get(list.flag)) this.deliver(newNotification(list.changed));
+  /** Says that each list in `honored` has changed. A client that is yet to be acknowledged has missed nothing. */
+  announce(honored = this.honored()): void {
+    if (!this.live) return;
+    for (const list of LISTS) if (honored.get(list.flag)?.value === true) this.deliver(newNotification(list.changed));
   }
 
   private async reopen(): Promise<void> {
@@ -135,7 +132,8 @@ class Hub {
 
   private goLive(): void {
     this.live = true;
-    this.deliver(this.acknowledgment());
+    const honored = this.honored();
+    for (const listener of this.listeners.keys()) listener.acknowledge(honored);
   }
 
   private open(member: Member, share: Share): void {
@@ -153,8 +151,7 @@ class Hub {
         settle();
         this.backoff.reset();
         // Changes before now were missed.
-        for (const list of LISTS)
-          if (stream.honored.get(list.flag)?.value === true) this.deliver(newNotification(list.changed));
+        this.announce(stream.honored);
       }
     };
     this.streams.set(member, stream);
@@ -186,7 +183,7 @@ class Hub {
   }
 
   private end(outcome: Response | Failure): void {
-    for (const listener of this.listeners) listener.end(outcome);
+    for (const end of this.listeners.values()) end(outcome);
   }
 
   private honored(): Json {
@@ -195,16 +192,8 @@ class Hub {
     return union([own, ...[...this.streams.values()].flatMap(({ honored }) => honored ?? [])]);
   }
 
-  private acknowledgment(): Notification {
-    return newNotification(ACKNOWLEDGED, Json.object({ notifications: this.honored() }));
-  }
-
   private deliver(notification: Notification): void {
-    if (this.live) for (const listener of this.listeners) this.tell(listener, notification);
-  }
-
-  private tell({ id, peer }: Listener, notification: Notification): void {
-    peer.notify(withParams(notification, withMeta(notification.params, SUBSCRIPTION_ID, id)));
+    for (const listener of this.listeners.keys()) listener.notify(notification);
   }
 }
 

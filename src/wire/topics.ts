@@ -1,8 +1,8 @@
 /** A `subscriptions/listen` filter as a set of topics: each list's notification method, and each resource's URI. */
 import { Json } from '../json/json.js';
-import { type Notification, newNotification, withParams } from '../protocol/message.js';
+import { type Notification, withParams } from '../protocol/message.js';
 import { SUBSCRIPTION_ID, withMeta } from '../protocol/meta.js';
-import { ACKNOWLEDGED, LISTS, RESOURCE_UPDATED, subscribedAs } from '../protocol/methods.js';
+import { LISTS, RESOURCE_UPDATED, subscribedAs } from '../protocol/methods.js';
 
 const RESOURCES = 'resourceSubscriptions';
 const URI = 'uri ';
@@ -46,8 +46,4 @@ export function concernsSession(method: string): boolean {
 
 export function tagged(notification: Notification, id: Json): Notification {
   return withParams(notification, withMeta(notification.params, SUBSCRIPTION_ID, id));
-}
-
-export function acknowledgment(topics: readonly string[], id: Json): Notification {
-  return tagged(newNotification(ACKNOWLEDGED, Json.object({ notifications: filterOf(topics) })), id);
 }
