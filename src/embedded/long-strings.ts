@@ -2,7 +2,9 @@
  * `JSON.stringify` and `JSON.parse`, on bytes. A large message is mostly one string, such as an image in Base64. If
  * that needs no escapes, it is moved as it is and never copied.
  */
-import { type Bytes, fromText, toText } from '../json/bytes.js';
+
+import { skipPlainBlocks } from '../json/blocks.js';
+import { type Bytes, fromText, isNarrow, toText } from '../json/bytes.js';
 import { Json } from '../json/json.js';
 import { byteAt, skipSpace } from '../json/scan.js';
 
@@ -29,7 +31,8 @@ function holdsLong(value: unknown, depth: number): boolean {
 }
 
 function isPlain(text: string): boolean {
-  PLAIN_RUN.lastIndex = 0;
+  if (!isNarrow(text)) return false;
+  PLAIN_RUN.lastIndex = skipPlainBlocks(text, 0);
   PLAIN_RUN.test(text);
   return PLAIN_RUN.lastIndex === text.length;
 }
@@ -40,12 +43,13 @@ function write(value: unknown, depth: number): Json | undefined {
     const text: string | undefined = JSON.stringify(value);
     return text === undefined ? undefined : Json.raw(fromText(text));
   }
-  if (typeof value === 'string') return Json.raw(`"${value}"` as Bytes);
+  if (typeof value === 'string') return Json.fromPieces(['"', value, '"'] as Bytes[]);
   if (Array.isArray(value)) {
-    // `join` would copy the pieces, and `+` does not.
-    let items = '';
-    for (const item of value) items += `${items && ','}${write(item, depth - 1)?.bytes ?? 'null'}`;
-    return Json.raw(`[${items}]` as Bytes);
+    const items = Array.from(value, (item, index) => [
+      index === 0 ? '[' : ',',
+      ...(write(item, depth - 1)?.pieces ?? ['null']),
+    ]);
+    return Json.fromPieces([...items.flat(), ']'] as Bytes[]);
   }
   const fields = Object.entries(value as object).map(([key, member]) => [key, write(member, depth - 1)]);
   return Json.object(Object.fromEntries(fields));

@@ -1,5 +1,5 @@
 import { Readable } from 'node:stream';
-import { type Bytes, fromBuffer, toBuffer } from '../json/bytes.js';
+import { type Body, type Bytes, fromBuffer, joined, toBuffer } from '../json/bytes.js';
 import type { Budget } from '../protocol/budget.js';
 import { tooLarge } from '../protocol/decode.js';
 import { Failure } from '../protocol/errors.js';
@@ -60,8 +60,8 @@ export class FetchExchange implements Exchange {
     if (name !== 'connection') this.extra.push([name, value]);
   }
 
-  send(status: number, type?: string, body?: Bytes): void {
-    this.start(status, type, body ? toBuffer(body) : null);
+  send(status: number, type?: string, body?: Body): void {
+    this.start(status, type, body ? toBuffer(joined(body)) : null);
     this.end();
   }
 

@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
-import type { Bytes } from '../json/bytes.js';
+import { type Body, type Bytes, piecesOf } from '../json/bytes.js';
 import type { Budget } from '../protocol/budget.js';
 import { Cancel } from '../protocol/cancel.js';
 import { tooLarge } from '../protocol/decode.js';
@@ -73,12 +73,12 @@ export class NodeExchange implements Exchange {
     this.extra.push(name, value);
   }
 
-  send(status: number, type?: string, body: Bytes = '' as Bytes): void {
-    if (body.length > PIECE) this.sendPieces(status, type, [body]);
-    else if (this.begin(status, type, body.length)) this.response.end(body, 'latin1');
-  }
-
-  sendPieces(status: number, type: string | undefined, pieces: readonly Bytes[]): void {
+  send(status: number, type?: string, body: Body = '' as Bytes): void {
+    if (typeof body === 'string' && body.length <= PIECE) {
+      if (this.begin(status, type, body.length)) this.response.end(body, 'latin1');
+      return;
+    }
+    const pieces = piecesOf(body);
     const length = pieces.reduce((sum, piece) => sum + piece.length, 0);
     if (!this.begin(status, type, length)) return;
     const sink = new WritableSink(this.response);

@@ -2,7 +2,7 @@ import type { Bytes } from '../json/bytes.js';
 import type { Json } from '../json/json.js';
 import type { Failure } from '../protocol/errors.js';
 import { type Exchange, header } from '../protocol/exchange.js';
-import { encode, encodeAll, encodeLarge, type Message, type Response, withId } from '../protocol/message.js';
+import { encode, encodeAll, encodeBody, type Message, type Response, withId } from '../protocol/message.js';
 import type { Context } from '../protocol/service.js';
 import { COMMENT, EVENT_STREAM, event } from '../wire/events.js';
 import { Outbox } from '../wire/outbox.js';
@@ -96,13 +96,12 @@ export class Reply {
     if (this.ended) return;
     const { trace } = this.replies.context;
     if (trace) for (const one of [response].flat()) trace('client', 'out', one, this.wire);
-    const body = encodeAll(response);
-    if (this.outbox || (status === 200 && !this.accepts.json)) this.write(this.accepts.stream ? event(body) : body);
-    else {
+    if (this.outbox || (status === 200 && !this.accepts.json)) {
+      const body = encodeAll(response);
+      this.write(this.accepts.stream ? event(body) : body);
+    } else {
       if (failure) setFailureHeaders(this.exchange, failure);
-      const pieces = this.exchange.sendPieces && encodeLarge(response);
-      if (pieces) this.exchange.sendPieces?.(status, JSON_TYPE, pieces);
-      else this.exchange.send(status, JSON_TYPE, body);
+      this.exchange.send(status, JSON_TYPE, encodeBody(response));
       this.ended = true;
     }
     this.end();

@@ -2,7 +2,7 @@ import type { Readable, Writable } from 'node:stream';
 import { type Bytes, fromBuffer } from '../json/bytes.js';
 import { settles } from '../protocol/cancel.js';
 import { tooLarge } from '../protocol/decode.js';
-import { encodeAll, encodeLarge, type Message, type Response } from '../protocol/message.js';
+import { encodeBody, type Message, type Response } from '../protocol/message.js';
 import { LOCAL } from '../protocol/service.js';
 import { LineReader } from '../wire/lines.js';
 import { Outbox } from '../wire/outbox.js';
@@ -14,9 +14,9 @@ import type { Dispatcher } from './dispatcher.js';
 const FLUSH_TIME = 5000;
 
 function writeLine(outbox: Outbox, message: Message | Response[]): void {
-  const pieces = encodeLarge(message);
-  if (pieces) for (const piece of [...pieces, '\n' as Bytes]) outbox.write(piece);
-  else outbox.write(`${encodeAll(message)}\n` as Bytes, Array.isArray(message) ? undefined : message);
+  const body = encodeBody(message);
+  if (typeof body === 'string') outbox.write(`${body}\n` as Bytes, Array.isArray(message) ? undefined : message);
+  else for (const piece of [...body, '\n' as Bytes]) outbox.write(piece);
 }
 
 /** One client on a pair of streams, a message a line. */

@@ -1,4 +1,5 @@
 import { isUtf8 } from 'node:buffer';
+import { skipAsciiBlocks } from './blocks.js';
 
 /**
  * UTF-8 bytes held in a string, one byte a character. Such strings slice and join without a copy and reach a socket
@@ -6,13 +7,35 @@ import { isUtf8 } from 'node:buffer';
  */
 export type Bytes = string & { readonly brand: 'bytes' };
 
+/** Bytes, or a long run of them in pieces, which joining would copy. */
+export type Body = Bytes | readonly Bytes[];
+
+export function piecesOf(body: Body): readonly Bytes[] {
+  return typeof body === 'string' ? [body] : body;
+}
+
+export function joined(body: Body): Bytes {
+  return typeof body === 'string' ? body : (body.join('') as Bytes);
+}
+
 // biome-ignore lint/suspicious/noControlCharactersInRegex: the whole ASCII range is meant
 const NOT_ASCII = /[^\x00-\x7f]/;
 /** From this length on, counting in native code beats a regular expression. */
 const LONG = 256;
 
+/** V8 answers this at once for a string that it holds in single bytes. */
+const WIDE = /[\u0100-\uffff]/;
+
+/** Whether each character is one byte wide. */
+export function isNarrow(text: string): boolean {
+  return !WIDE.test(text);
+}
+
 function isAscii(text: string): boolean {
-  return text.length < LONG ? !NOT_ASCII.test(text) : Buffer.byteLength(text) === text.length;
+  if (text.length < LONG) return !NOT_ASCII.test(text);
+  if (!isNarrow(text)) return false;
+  const rest = text.slice(skipAsciiBlocks(text));
+  return Buffer.byteLength(rest) === rest.length;
 }
 
 export function fromBuffer(buffer: Buffer): Bytes {

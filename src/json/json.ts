@@ -42,6 +42,7 @@ export class Json {
     private text: Bytes | undefined,
     private parsed: unknown,
     private index: readonly Member[] | undefined,
+    private readonly parts: readonly Bytes[] | undefined = undefined,
   ) {}
 
   /** Wraps a value that `JSON.stringify` takes. To embed a Json without parsing it, use `object` or `array`. */
@@ -52,6 +53,17 @@ export class Json {
   /** Wraps bytes that are known to be one JSON value, with no space around it. */
   static raw(bytes: Bytes): Json {
     return new Json(bytes, undefined, undefined);
+  }
+
+  /** As `raw`, for bytes in pieces that are to be written as they are. */
+  static fromPieces(pieces: readonly Bytes[]): Json {
+    // `join` would copy them, and `+` does not.
+    return new Json(
+      pieces.reduce((all, piece) => (all + piece) as Bytes),
+      undefined,
+      undefined,
+      pieces,
+    );
   }
 
   /** An object whose fields are Json or plain values. Undefined fields are left out. */
@@ -111,8 +123,8 @@ export class Json {
   }
 
   /** The value's bytes, with each indexed member apart. Joining them to write them would copy a long one whole. */
-  get pieces(): Bytes[] {
-    if (!this.index?.length) return [this.bytes];
+  get pieces(): readonly Bytes[] {
+    if (!this.index?.length) return this.parts ?? [this.bytes];
     const pieces = this.index.flatMap(({ name, key, value }, position) => [
       `${position === 0 ? '{' : ','}${key ?? quote(name)}:` as Bytes,
       ...value.pieces,

@@ -1,4 +1,6 @@
 /** Finds where JSON values end, checking the grammar of RFC 8259 and building nothing. */
+
+import { skipPlainBlocks } from './blocks.js';
 import type { Bytes } from './bytes.js';
 
 /** Deeper values overflow the stack of many parsers, which would take a shared server down. */
@@ -64,7 +66,7 @@ export function skipPlainString(text: Bytes, start: number): number {
 export function skipString(text: Bytes, start: number): number {
   const end = skipPlainString(text, start);
   if (end >= 0) return end;
-  for (let at = start + 1; ; at = STRING_RUN.lastIndex) {
+  for (let at = skipPlainBlocks(text, start + 1); ; at = STRING_RUN.lastIndex) {
     STRING_RUN.lastIndex = at;
     STRING_RUN.test(text);
     if (byteAt(text, STRING_RUN.lastIndex) === QUOTE) return STRING_RUN.lastIndex + 1;

@@ -1,5 +1,5 @@
 /** One inbound HTTP request and its response, whatever server carries them. */
-import type { Bytes } from '../json/bytes.js';
+import type { Body, Bytes } from '../json/bytes.js';
 import type { Budget } from './budget.js';
 import type { Failure } from './errors.js';
 import { serverName } from './server-names.js';
@@ -37,9 +37,7 @@ export interface Exchange {
   /** Adds a header to whatever response follows. */
   setHeader(name: string, value: string): void;
   /** A whole response. `type` is the body's Content-Type. */
-  send(status: number, type?: string, body?: Bytes): void;
-  /** As `send`, where the server can write a body's pieces without joining them. */
-  sendPieces?(status: number, type: string, pieces: readonly Bytes[]): void;
+  send(status: number, type?: string, body?: Body): void;
   /** Gives the body's sink. The status and headers go out with its first bytes. */
   stream(status: number, type: string): Sink;
 }

@@ -1,4 +1,4 @@
-import type { Bytes } from '../json/bytes.js';
+import type { Body, Bytes } from '../json/bytes.js';
 import { Json, type Member, quote } from '../json/json.js';
 
 interface Envelope {
@@ -96,16 +96,17 @@ export function encode(message: Message): Bytes {
   return `${headOf(message)}${absent ? '' : body?.bytes}${tailOf(message)}` as Bytes;
 }
 
-/** A result longer than this is worth writing in pieces. */
-const LARGE = 262_144;
-
-/** As `encode`, in pieces that need not be copied to be written. Undefined unless it is a large result. */
-export function encodeLarge(message: Message | Response[]): Bytes[] | undefined {
-  if (Array.isArray(message) || message.kind !== 'response' || !message.result) return undefined;
-  return message.result.bytes.length < LARGE ? undefined : [headOf(message), ...message.result.pieces, tailOf(message)];
-}
-
 /** As `encode`, for one message or for the responses to a batch. */
 export function encodeAll(message: Message | Response[]): Bytes {
   return Array.isArray(message) ? (`[${message.map(encode).join(',')}]` as Bytes) : encode(message);
+}
+
+/** A result longer than this is worth writing in pieces. */
+const LARGE = 262_144;
+
+/** As `encodeAll`. A large result comes in pieces that need not be copied to be written. */
+export function encodeBody(message: Message | Response[]): Body {
+  if (Array.isArray(message) || message.kind !== 'response' || !message.result) return encodeAll(message);
+  const { result } = message;
+  return result.bytes.length < LARGE ? encode(message) : [headOf(message), ...result.pieces, tailOf(message)];
 }

@@ -1,5 +1,5 @@
 /** An HTTP request of a legacy session, carried whole to the replica that has the session. */
-import type { Bytes } from '../json/bytes.js';
+import { type Body, type Bytes, joined } from '../json/bytes.js';
 import type { Json } from '../json/json.js';
 import { parse, toMessage } from '../protocol/decode.js';
 import type { Exchange, Sink } from '../protocol/exchange.js';
@@ -100,8 +100,10 @@ export class ForwardedExchange implements Exchange {
     this.extra.push([name, value]);
   }
 
-  send(status: number, type?: string, body?: Bytes): void {
-    this.tunnel.write(withHead({ status, type, headers: this.extra, streams: false } satisfies ResponseHead, body));
+  send(status: number, type?: string, body: Body = []): void {
+    this.tunnel.write(
+      withHead({ status, type, headers: this.extra, streams: false } satisfies ResponseHead, joined(body)),
+    );
     this.tunnel.end();
   }
 

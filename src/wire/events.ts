@@ -46,12 +46,12 @@ export class EventReader {
       skipping = true;
       parser.reset();
     };
-    const take = (line: Bytes): void => {
+    const take = (line: Bytes, whole: Bytes): void => {
       if (DATA_FIELD.test(line)) size += Math.max(1, line.length - DATA.length);
       if (size > this.limit) skip(line);
       // The standard keeps the id of an event that has no data, and the parser would drop it.
       if (line === '' && size === 0 && !skipping) parser.feed('data\n');
-      if (!skipping) parser.feed(`${line}\n`);
+      if (!skipping) parser.feed(whole);
       if (line !== '') return;
       size = 0;
       skipping = false;

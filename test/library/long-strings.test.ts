@@ -3,7 +3,11 @@ import { expect, test } from 'vitest';
 import { parse, stringify } from '../../src/embedded/long-strings.js';
 import { fromText } from '../../src/json/bytes.js';
 
-const long = fc.constantFrom('', '"', '\\', '\n', '\x7f', 'é', '世', '\ud800').map((last) => 'a'.repeat(65_536) + last);
+// The low byte of U+0161 is that of "a".
+const special = fc.constantFrom('', '', '"', '\\', '\n', '\x7f', 'é', '世', '\u0161', '\ud800');
+const long = fc
+  .tuple(special, fc.oneof(fc.nat(65_536), fc.constant(65_536)))
+  .map(([put, at]) => 'a'.repeat(at) + put + 'a'.repeat(65_536 - at));
 const odd = fc.constantFrom(undefined, Number.NaN, new Date(0), () => {}, { toJSON: () => 'own' }, new Map([[1, 2]]));
 const { value } = fc.letrec((tie) => ({
   value: fc.oneof(
@@ -17,7 +21,9 @@ const { value } = fc.letrec((tie) => ({
 test('stringify gives the bytes that JSON.stringify does', () => {
   const same = (beside: unknown, text: string): boolean => {
     const message = { content: [{ text, beside }, beside], beside };
-    return stringify(message).bytes === Buffer.from(JSON.stringify(message)).toString('latin1');
+    const json = stringify(message);
+    const expected = Buffer.from(JSON.stringify(message)).toString('latin1');
+    return json.pieces.join('') === expected && json.bytes === expected;
   };
   fc.assert(fc.property(value, long, same), { seed: 1, numRuns: 300 });
 });

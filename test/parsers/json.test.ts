@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { type Bytes, fromText, isValidUtf8, toText } from '../../src/json/bytes.js';
@@ -52,6 +53,22 @@ test('a damaged document is accepted exactly when JSON.parse accepts it', () => 
       );
     }),
     { ...RUNS, numRuns: 5000 },
+  );
+});
+
+test('a long string is judged as JSON.parse and isUtf8 judge it, wherever its one odd byte is', () => {
+  const nearEdge = fc.tuple(fc.nat(3), fc.nat(9)).map(([block, offset]) => Math.max(0, block * 16_384 + offset - 5));
+  const odd = fc.oneof(
+    fc.nat(255).map((byte) => String.fromCharCode(byte)),
+    fc.constantFrom('"', '\\', '\\n', '\\"', '\\u00e9', '\x1f', '\xc3\xa9', '","'),
+  );
+  fc.assert(
+    fc.property(fc.oneof(nearEdge, fc.nat(50_000)), odd, fc.constantFrom(' ', 'a', '\x7f'), (at, put, filler) => {
+      const text = `["${filler.repeat(at)}${put}${filler.repeat(50_000 - at)}"]` as Bytes;
+      expect(succeeds(() => Json.parse(text), JsonError)).toBe(succeeds(() => JSON.parse(text), SyntaxError));
+      expect(isValidUtf8(text)).toBe(isUtf8(Buffer.from(text, 'latin1')));
+    }),
+    { ...RUNS, numRuns: 3000 },
   );
 });
 
