@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { type Env, folder } from '../test/support/processes.js';
 import { type Era, INITIALIZED, initialize, request } from './calls.js';
 import { drive, type Figures, measure } from './measure.js';
-import { gathering, onLines } from './programs/plumbing.js';
+import { gathering, onLineEnds, type Parts } from './programs/plumbing.js';
 
 /** The id of a response, which peers write at either end. */
 export function idOf(line: string): number {
@@ -19,8 +19,9 @@ export function checkReply(reply: string, sent: string, id: number): void {
 /** A host that starts a server on stdio, and does next to nothing with its replies. */
 export class StdioClient implements AsyncDisposable {
   readonly process: ChildProcessWithoutNullStreams;
-  private readonly write: (text: string) => void;
-  private readonly waiting = new Map<number, (line: string) => void>();
+  private readonly write: (...parts: Parts) => void;
+  private readonly waiting = new Map<number, (reply: [ends: string, length: number]) => void>();
+  private readonly encoded = new Map<string, Buffer[]>();
   private readonly state = folder();
   private readonly closed: Promise<unknown>;
 
@@ -31,22 +32,23 @@ export class StdioClient implements AsyncDisposable {
     this.process.stdin.on('error', () => {});
     this.write = gathering(this.process.stdin);
     this.closed = once(this.process, 'close').then(() => {
-      for (const resolve of this.waiting.values()) resolve('the process ended');
+      for (const resolve of this.waiting.values()) resolve(['the process ended', 0]);
     });
-    onLines(this.process.stdout, (line) => {
+    onLineEnds(this.process.stdout, (line, length) => {
       const id = idOf(line);
-      this.waiting.get(id)?.(line);
+      this.waiting.get(id)?.([line, length]);
       this.waiting.delete(id);
     });
   }
 
-  /** Sends ASCII text with `id` for each `@ID@`, and checks the reply. */
-  async call(template: string, id: number): Promise<void> {
-    const reply = await new Promise<string>((resolve) => {
+  /** Sends ASCII text with `id` for each `@ID@`, and checks the reply, which must have `leastBytes`. */
+  async call(template: string, id: number, leastBytes = 0): Promise<void> {
+    const [reply, length] = await new Promise<[string, number]>((resolve) => {
       this.waiting.set(id, resolve);
-      this.write(`${template.replaceAll('@ID@', `${id}`)}\n`);
+      this.write(...this.filled(template, id), '\n');
     });
     checkReply(reply, template, id);
+    if (length < leastBytes) throw new Error(`A reply of ${length} bytes is too short: ${reply.slice(0, 300)}`);
   }
 
   /** Resolves when the first `tools/list` is answered. */
@@ -63,13 +65,28 @@ export class StdioClient implements AsyncDisposable {
     await this.closed;
     this.state[Symbol.dispose]();
   }
+
+  private filled(template: string, id: number): Parts {
+    if (template.length < 65_536) return [template.replaceAll('@ID@', `${id}`)];
+    const parts = this.encoded.get(template) ?? template.split('@ID@').map((part) => Buffer.from(part));
+    this.encoded.set(template, parts);
+    return parts.flatMap((part, index) => (index === 0 ? [part] : [`${id}`, part]));
+  }
 }
 
 /** A contender for `Report.compare`: starts a server on stdio, and keeps `width` calls in flight. */
-export function overStdio(command: readonly string[], era: Era, template: string, width = 32): () => Promise<Figures> {
+export function overStdio(
+  command: readonly string[],
+  era: Era,
+  template: string,
+  width = 32,
+  leastBytes = 0,
+): () => Promise<Figures> {
   return async () => {
     await using client = new StdioClient(command);
     await client.open(era);
-    return await measure(client.process.pid, (seconds) => drive(width, seconds, (id) => client.call(template, id)));
+    return await measure(client.process.pid, (seconds) =>
+      drive(width, seconds, (id) => client.call(template, id, leastBytes)),
+    );
   };
 }

@@ -9,7 +9,7 @@ const STREAM = { 'content-type': 'text/event-stream' };
 
 if (wire === 'stdio') {
   const write = gathering(process.stdout, 'utf8');
-  onLines(process.stdin, (line) => answer(JSON.parse(line), (text) => write(`${text}\n`)), 'utf8');
+  onLines(process.stdin, (line) => answer(JSON.parse(line), (_last, ...text) => write(...text, '\n')), 'utf8');
 } else if (wire === 'http') {
   const session = era === 'legacy' ? ['mcp-session-id', 'one'] : [];
   listen((request, response) => {
@@ -17,20 +17,21 @@ if (wire === 'stdio') {
     const take = (body: string): void => {
       const message: Incoming = JSON.parse(body);
       if (message.id === undefined || message.method === undefined) response.writeHead(202).end();
-      answer(message, (text, last) => {
-        if (last && !response.headersSent) {
-          const length = `${Buffer.byteLength(text)}`;
-          response.writeHead(200, ['content-type', 'application/json', 'content-length', length, ...session]).end(text);
-          return;
-        }
-        if (!response.headersSent) response.writeHead(200, STREAM);
-        response[last ? 'end' : 'write'](`data: ${text}\n\n`);
+      answer(message, (last, ...text) => {
+        const whole = last && !response.headersSent;
+        if (whole) {
+          const length = `${text.reduce((sum, part) => sum + Buffer.byteLength(part), 0)}`;
+          response.writeHead(200, ['content-type', 'application/json', 'content-length', length, ...session]);
+        } else if (!response.headersSent) response.writeHead(200, STREAM);
+        const parts = whole ? text : ['data: ', ...text, '\n\n'];
+        for (const part of parts.slice(0, -1)) response.write(part);
+        response[last ? 'end' : 'write'](parts.at(-1));
       });
     };
     onBody(request, take, 'utf8');
   });
 } else {
-  const streams: ((text: string) => void)[] = [];
+  const streams: ReturnType<typeof gathering>[] = [];
   listen((request, response) => {
     const write = streams[Number(request.url?.split('=')[1])];
     if (request.method === 'GET' && request.url === '/sse') {
@@ -41,7 +42,7 @@ if (wire === 'stdio') {
         request,
         (body) => {
           response.writeHead(202, { 'content-length': 0 }).end();
-          answer(JSON.parse(body), (text) => write(`data: ${text}\n\n`));
+          answer(JSON.parse(body), (_last, ...text) => write('data: ', ...text, '\n\n'));
         },
         'utf8',
       );

@@ -21,18 +21,49 @@ export function onBody(input: Readable, take: (body: string) => void, encoding: 
   });
 }
 
+/** Text, or text around a large part that was encoded beforehand, so that sending it costs no copy. */
+export type Parts = readonly (string | Buffer)[];
+
 /** Writes once a turn. */
-export function gathering(output: Writable, encoding: BufferEncoding = 'latin1'): (text: string) => void {
+export function gathering(output: Writable, encoding: BufferEncoding = 'latin1'): (...parts: Parts) => void {
   let pending = '';
   const flush = (): void => {
     if (pending !== '') output.write(pending, encoding);
     pending = '';
   };
-  return (text) => {
-    if (pending === '') setImmediate(flush);
-    pending += text;
-    if (pending.length > 65_536) flush();
+  return (...parts) => {
+    for (const part of parts) {
+      if (typeof part === 'string') {
+        if (pending === '') setImmediate(flush);
+        pending += part;
+      } else {
+        flush();
+        output.write(part);
+      }
+    }
+    if (pending.length > 65_536 || parts.some(Buffer.isBuffer)) flush();
   };
+}
+
+/** As `onLines`, but of a line that spans many chunks it gives only the two ends, and the whole length. */
+export function onLineEnds(input: Readable, take: (ends: string, length: number) => void): void {
+  const kept = 1000;
+  let pending = '';
+  let skipped = 0;
+  input.on('data', (chunk: Buffer) => {
+    if (pending.length >= 2 * kept && chunk.length >= kept && !chunk.includes(0x0a)) {
+      skipped += pending.length + chunk.length - 2 * kept;
+      pending = pending.slice(0, kept) + chunk.toString('latin1', chunk.length - kept);
+      return;
+    }
+    const lines = chunk.toString('latin1').split('\n');
+    lines[0] = pending + lines[0];
+    pending = lines.pop() as string;
+    for (const line of lines) {
+      take(line, line.length + skipped);
+      skipped = 0;
+    }
+  });
 }
 
 export function listen(listener: RequestListener, path = '/mcp'): void {

@@ -20,6 +20,7 @@ async function row(
   body: string,
   width: number,
   target = 2,
+  leastBytes = 0,
 ): Promise<void> {
   if (!report.wants(`connect: ${work}`)) return;
   const [era, wire] = server;
@@ -27,10 +28,12 @@ async function row(
   const { url } = remote;
   const flags = wire === 'sse' ? ['--transport', 'sse-only'] : [];
   const figures = await report.compare(`connect: ${work}`, {
-    'mcp-ferry': overStdio([...FERRY, 'connect', url], 'legacy', body, width),
-    'mcp-remote': overStdio([...MCP_REMOTE, url, ...flags], 'legacy', body, width),
+    'mcp-ferry': overStdio([...FERRY, 'connect', url], 'legacy', body, width, leastBytes),
+    'mcp-remote': overStdio([...MCP_REMOTE, url, ...flags], 'legacy', body, width, leastBytes),
     ...(era === 'legacy' &&
-      wire === 'http' && { 'bare relay': overStdio(program('relay', 'connect', url), 'legacy', body, width) }),
+      wire === 'http' && {
+        'bare relay': overStdio(program('relay', 'connect', url), 'legacy', body, width, leastBytes),
+      }),
   });
   const ratio = figures && figures['mcp-ferry'].rate / figures['mcp-remote'].rate;
   if (ratio) report.atLeast(`connect: ${work}, over mcp-remote`, ratio, target);
@@ -70,8 +73,8 @@ export const suite: Suite = async (report) => {
   await row(report, 'small calls, modern HTTP server', ['modern', 'http'], small, 32, 5);
   await row(report, 'small calls, HTTP+SSE server', ['legacy', 'sse'], small, 32);
   await row(report, '1 call at a time', ['legacy', 'http'], small, 1);
-  await row(report, '1 MB results, escaped', ['legacy', 'http'], blob(1e6), 4);
-  await row(report, '1 MB results, HTTP+SSE server', ['legacy', 'sse'], blob(1e6), 4);
+  await row(report, '1 MB results, escaped', ['legacy', 'http'], blob(1e6), 4, 2, 1e6);
+  await row(report, '1 MB results, HTTP+SSE server', ['legacy', 'sse'], blob(1e6), 4, 2, 1e6);
   const child = program('echo', 'legacy');
   await report.compare('connect: small calls, stdio to stdio', {
     'mcp-ferry': overStdio([...FERRY, 'connect', '--', ...child], 'legacy', small),

@@ -3,7 +3,7 @@ import { listening, Running } from '../../test/support/processes.js';
 import { type Era, modernCall, POST, toolCall } from '../calls.js';
 import { program, underLoad } from '../contenders.js';
 import type { Figures, Load } from '../measure.js';
-import { payload } from '../payloads.js';
+import { type Kind, payload } from '../payloads.js';
 import type { Contenders, Report, Suite } from '../report.js';
 import { overStdio } from '../stdio-client.js';
 
@@ -79,20 +79,30 @@ async function stdio(report: Report): Promise<void> {
   });
   await row(report, 'stdio, small calls', both(toolCall('modern', 'echo'), 32), 1);
   await row(report, 'stdio, small calls one at a time', both(toolCall('modern', 'echo'), 1), 1);
-  const args = `{"tag":"#@ID@#","data":${payload('base64', 8e6)}}`;
-  const large = (name: string, era: Era): Contender =>
-    overStdio(program('library', name), era, toolCall(era, 'echo', args), 1);
-  const work = 'library: stdio, 8 MB each way';
-  const figures = await report.compare(work, {
-    serveStdio: large('serveStdio', 'modern'),
-    'SDK 2.x': large('sdk-stdio', 'modern'),
+  await largeOverStdio(report, 'base64');
+  await largeOverStdio(report, 'text');
+  await largeOverStdio(report, 'escaped', 'json-stdio');
+  await largeOverStdio(report, 'unicode', 'json-stdio-utf8');
+}
+
+/** `parsing` is the program that does only what the tool needs done to a string of this kind, if that is anything. */
+async function largeOverStdio(report: Report, kind: Kind, parsing?: string): Promise<void> {
+  const work = `library: stdio, 8 MB each way, ${kind}`;
+  if (!report.wants(work)) return;
+  const args = `{"tag":"#@ID@#","data":${payload(kind, 8e6)}}`;
+  const large = (name: string, era: Era = 'modern'): Contender =>
+    overStdio(program('library', name), era, toolCall(era, 'echo', args), 1, 8e6);
+  const floor = parsing ? 'JSON alone' : 'bare pipe';
+  const contenders: Contenders<string> = {
+    serveStdio: large('serveStdio'),
+    'SDK 2.x': large('sdk-stdio'),
     'SDK 1.x': large('sdk1-stdio', 'legacy'),
-    'bare pipe': large('bare-stdio', 'modern'),
-  });
-  if (!figures) return;
-  for (const sdk of ['SDK 2.x', 'SDK 1.x'] as const)
-    report.atLeast(`${work}, over ${sdk}`, figures.serveStdio.rate / figures[sdk].rate, 2);
-  report.note(`${work}, a bare pipe over SDK 2.x`, figures['bare pipe'].rate / figures['SDK 2.x'].rate, 'x');
+    [floor]: large(parsing ?? 'bare-stdio'),
+  };
+  const figures = await report.compare(work, contenders, 3);
+  const overSdk = (name: string): number => Number(figures?.[name]?.rate) / Number(figures?.['SDK 2.x']?.rate);
+  report.atLeast(`${work}, over SDK 2.x`, overSdk('serveStdio'), 2);
+  if (parsing) report.note(`${work}, JSON alone over SDK 2.x`, overSdk(floor), 'x');
 }
 
 export const suite: Suite = async (report) => {

@@ -15,7 +15,7 @@ const DEPTH = 4;
 const WIDTH = 8;
 /** A document with more strings than this is parsed whole. */
 const MAX_STRINGS = 200;
-const PLAIN_RUN = /[ !#-[\]-~]*/y;
+const ESCAPED = /[^ !#-[\]-\uffff]/;
 
 function holdsLong(value: unknown, depth: number): boolean {
   if (typeof value === 'string') return value.length >= LONG;
@@ -30,20 +30,20 @@ function holdsLong(value: unknown, depth: number): boolean {
   return false;
 }
 
-function isPlain(text: string): boolean {
-  if (!isNarrow(text)) return false;
-  PLAIN_RUN.lastIndex = skipPlainBlocks(text, 0);
-  PLAIN_RUN.test(text);
-  return PLAIN_RUN.lastIndex === text.length;
+function writeString(text: string): Json {
+  const start = text.slice(0, isNarrow(text) ? skipPlainBlocks(text, 0) : 0);
+  const rest = text.slice(start.length);
+  const escaped = ESCAPED.test(rest) || !rest.isWellFormed() ? JSON.stringify(rest).slice(1, -1) : rest;
+  return Json.fromPieces(['"', start, fromText(escaped), '"'] as Bytes[]);
 }
 
 /** Undefined for what JSON leaves out. An object keeps its members apart, so that reading one scans no other. */
 function write(value: unknown, depth: number): Json | undefined {
-  if (!holdsLong(value, depth) || (typeof value === 'string' && !isPlain(value))) {
+  if (!holdsLong(value, depth)) {
     const text: string | undefined = JSON.stringify(value);
     return text === undefined ? undefined : Json.raw(fromText(text));
   }
-  if (typeof value === 'string') return Json.fromPieces(['"', value, '"'] as Bytes[]);
+  if (typeof value === 'string') return writeString(value);
   if (Array.isArray(value)) {
     const items = Array.from(value, (item, index) => [
       index === 0 ? '[' : ',',

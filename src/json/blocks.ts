@@ -4,7 +4,7 @@
  */
 import { isAscii } from 'node:buffer';
 
-const BLOCK = 16_384;
+export const BLOCK = 16_384;
 const words = new Int32Array(BLOCK / 4);
 const block = Buffer.from(words.buffer);
 
@@ -19,16 +19,17 @@ function skipBlocks(text: string, start: number, passes: (part: string) => boole
   return at;
 }
 
+/** Takes four bytes at once. One under 0x20 or over 0x7f leaves the top bit of a byte set. */
+function odd(index: number): number {
+  const word = words[index] as number;
+  return word | (word - 0x20202020);
+}
+
 function isPlain(part: string): boolean {
   if (part.includes('"') || part.includes('\\')) return false;
   load(part);
-  // Four bytes at a time: one under 0x20 or over 0x7f leaves a top bit set.
   let bits = 0;
-  for (let i = 0; i < BLOCK / 4; i += 2) {
-    const first = words[i] as number;
-    const second = words[i + 1] as number;
-    bits |= first | (first - 0x20202020) | second | (second - 0x20202020);
-  }
+  for (let i = 0; i < BLOCK / 4; i += 4) bits |= odd(i) | odd(i + 1) | odd(i + 2) | odd(i + 3);
   return (bits & 0x80808080) === 0;
 }
 

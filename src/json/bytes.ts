@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import { skipAsciiBlocks } from './blocks.js';
+import { BLOCK, skipAsciiBlocks } from './blocks.js';
 
 /**
  * UTF-8 bytes held in a string, one byte a character. Such strings slice and join without a copy and reach a socket
@@ -35,7 +35,7 @@ function isAscii(text: string): boolean {
   if (text.length < LONG) return !NOT_ASCII.test(text);
   if (!isNarrow(text)) return false;
   const rest = text.slice(skipAsciiBlocks(text));
-  return Buffer.byteLength(rest) === rest.length;
+  return rest.length < BLOCK && Buffer.byteLength(rest) === rest.length;
 }
 
 export function fromBuffer(buffer: Buffer): Bytes {

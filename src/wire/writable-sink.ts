@@ -5,7 +5,7 @@ import type { Sink } from '../protocol/exchange.js';
 /** About one pipe buffer: more than this gains nothing from waiting for the turn to end. */
 const GATHER = 65_536;
 /** Node copies whatever it is given, so more than this is handed over a piece at a time. */
-export const PIECE = 2 ** 20;
+export const PIECE = 2 ** 18;
 
 /** Gathers what is written in one turn of the event loop into one system call. */
 export class WritableSink implements Sink {

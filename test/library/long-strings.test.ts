@@ -4,7 +4,7 @@ import { parse, stringify } from '../../src/embedded/long-strings.js';
 import { fromText } from '../../src/json/bytes.js';
 
 // The low byte of U+0161 is that of "a".
-const special = fc.constantFrom('', '', '"', '\\', '\n', '\x7f', 'é', '世', '\u0161', '\ud800');
+const special = fc.constantFrom('', '', '"', '\\', '\n', '\x7f', 'é', '世', '\u0161', '\ud800', '🌍');
 const long = fc
   .tuple(special, fc.oneof(fc.nat(65_536), fc.constant(65_536)))
   .map(([put, at]) => 'a'.repeat(at) + put + 'a'.repeat(65_536 - at));
