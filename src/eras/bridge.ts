@@ -72,6 +72,8 @@ export class Bridge implements Service {
   private readonly upstreams = new Map<string, Map<string, ModernUpstream>>();
   private readonly hidesRoots: boolean;
   private sweeper: NodeJS.Timeout | undefined = undefined;
+  /** Most calls come from the principal of the one before. */
+  private latest: { readonly principal: Principal; readonly audience: string } | undefined = undefined;
   private made = 0;
   private checkedAt = 0;
   private started = false;
@@ -181,7 +183,11 @@ export class Bridge implements Service {
   private audienceOf(principal: Principal): string {
     const who = this.isShared(principal) ? '' : principal.id;
     if (!principal.env && !this.connector.partition) return who;
-    return JSON.stringify([who, environmentKey(principal), this.connector.partition?.(principal)]);
+    if (this.latest?.principal !== principal) {
+      const audience = JSON.stringify([who, environmentKey(principal), this.connector.partition?.(principal)]);
+      this.latest = { principal, audience };
+    }
+    return this.latest.audience;
   }
 
   private modernRequest(request: Request, call: Call): Promise<Response> {

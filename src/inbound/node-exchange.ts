@@ -27,6 +27,19 @@ function closingOf(socket: Socket): Cancel {
   return closing;
 }
 
+let ending: [ServerResponse, Bytes][] = [];
+
+function endAll(): void {
+  const all = ending;
+  ending = [];
+  for (const [response, body] of all) response.end(body, 'latin1');
+}
+
+/** Waking a reader costs as much as a small call does. Responses that leave together find theirs awake. */
+function endWithTurn(response: ServerResponse, body: Bytes): void {
+  if (ending.push([response, body]) === 1) setImmediate(endAll);
+}
+
 /** An Exchange over `node:http`. */
 export class NodeExchange implements Exchange {
   readonly method: string;
@@ -75,7 +88,7 @@ export class NodeExchange implements Exchange {
 
   send(status: number, type?: string, body: Body = '' as Bytes): void {
     if (typeof body === 'string' && body.length <= PIECE) {
-      if (this.begin(status, type, body.length)) this.response.end(body, 'latin1');
+      if (this.begin(status, type, body.length)) endWithTurn(this.response, body);
       return;
     }
     const pieces = piecesOf(body);
