@@ -8,6 +8,8 @@ import type { Report, Suite } from '../report.js';
 import { overStdio, StdioClient } from '../stdio-client.js';
 
 const STARTS = 15;
+/** mcp-remote's idle size depends on when it last collected garbage, so the mean of these many starts counts. */
+const IDLE_STARTS = 7;
 
 function median(values: number[]): number {
   return values.sort((a, b) => a - b)[values.length >> 1] as number;
@@ -53,7 +55,9 @@ async function startUp(report: Report): Promise<void> {
       await using client = new StdioClient([...one.command, remote.url]);
       await client.open('legacy');
       one.times.push(performance.now() - start);
-      if (turn === STARTS) one.idle = await sleep(2000).then(() => memory(client.process.pid, 'VmRSS'));
+      if (turn <= STARTS - IDLE_STARTS) continue;
+      await sleep(2000);
+      one.idle += memory(client.process.pid, 'VmRSS') / IDLE_STARTS;
     }
   }
   const [ours, peer] = all.map(({ times, idle }, index) => {
