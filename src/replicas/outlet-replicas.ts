@@ -32,6 +32,8 @@ export class OutletReplicas {
   readonly destinations = { http: (exchange: Exchange) => exchange.send(404) } as Destinations;
   private starting: Promise<Forwarder> | undefined = undefined;
   private started: Forwarder | undefined = undefined;
+  /** How many calls are in flight that may yet ask. */
+  private mayAsk = 0;
   /** When each call that waits for a client's answers was put aside. */
   private readonly asking = new Map<string, number>();
 
@@ -41,10 +43,10 @@ export class OutletReplicas {
     private readonly context: Context,
   ) {}
 
-  /** Whether a forwarded request is in flight, or a client may still come back with answers. */
+  /** Whether a forwarded request is in flight, or a client may still come back with answers, or be asked for some. */
   get busy(): boolean {
     const since = performance.now() - ASKING_TIME;
-    return (this.started?.posts ?? 0) > 0 || [...this.asking.values()].some((at) => at > since);
+    return (this.started?.posts ?? 0) + this.mayAsk > 0 || [...this.asking.values()].some((at) => at > since);
   }
 
   /** Sends each request to the replica that owns what it names. */
@@ -52,7 +54,7 @@ export class OutletReplicas {
     const here: Send = (request, call) =>
       call.session || !MAY_ASK.includes(request.method)
         ? next.request(request, call)
-        : next.request(request, call).then((response) => this.noteAsk(request, response));
+        : this.watched(request, next.request(request, call));
     context.gates.push((exchange) => {
       const owner = ownerOf(sessionIdOf(exchange));
       if (!owner || owner === context.instance) return false;
@@ -106,6 +108,15 @@ export class OutletReplicas {
       return this.started;
     });
     return this.starting;
+  }
+
+  private async watched(request: Request, answer: Promise<Response>): Promise<Response> {
+    this.mayAsk++;
+    try {
+      return this.noteAsk(request, await answer);
+    } finally {
+      this.mayAsk--;
+    }
   }
 
   private noteAsk(request: Request, response: Response): Response {

@@ -5,7 +5,7 @@ import { Mock } from '../pairs/mock.js';
 import { bridge } from '../pairs/support.js';
 import { fixture } from '../support/processes.js';
 import { callBody, callHeaders, raw } from '../support/raw.js';
-import { rpc, WireSession } from '../support/session.js';
+import { all, rpc, WireSession } from '../support/session.js';
 import { answer, callTool, type Fields, messages, post, type RpcMessage } from '../support/wire.js';
 import { textOf } from './scripted.js';
 
@@ -36,7 +36,9 @@ test('a session subscribes to 10,000 resources, however many it asks for at once
   await using session = await WireSession.open(server.url, '2025-03-26');
   const subscribe = async (indexes: number[]): Promise<RpcMessage[]> => {
     const batch = indexes.map((index) => rpc(index, 'resources/subscribe', { uri: `test://${index}` }));
-    const replies = (await (await session.post(batch)).json()) as RpcMessage[];
+    // A slow batch is answered on a stream.
+    const replies = (await all(messages(await session.post(batch)))).flat();
+    expect(replies).toHaveLength(batch.length);
     return replies.filter(({ error }) => error);
   };
   for (const part of range(10)) expect(await subscribe(range(part === 9 ? 999 : 1000, part * 1000))).toEqual([]);

@@ -1,6 +1,6 @@
 /** A real redis-server on loopback. */
 import { once } from 'node:events';
-import { type AddressInfo, createServer } from 'node:net';
+import { freePort } from './nginx.js';
 import { folder, Running } from './processes.js';
 
 export interface RedisServer extends AsyncDisposable {
@@ -10,14 +10,6 @@ export interface RedisServer extends AsyncDisposable {
   stop(): Promise<void>;
   /** Starts it again on the same port. */
   start(): Promise<void>;
-}
-
-export async function freePort(): Promise<number> {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), 'close');
-  return port;
 }
 
 /** `args` are further options of redis-server. */

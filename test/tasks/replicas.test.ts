@@ -1,12 +1,15 @@
+import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'iovalkey';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { type Env, fixture, folder, type Listening, serve } from '../support/processes.js';
+import { begin, callBody, callHeaders, replyTo } from '../support/raw.js';
 import { type RedisServer, redis } from '../support/redis.js';
 import { toolCall, WireSession } from '../support/session.js';
-import { answer, type Fields, messages } from '../support/wire.js';
-import { ELICIT, TaskClient } from './support.js';
+import { answer, type Fields, messages, type RpcMessage } from '../support/wire.js';
+import { DECLARED, ELICIT, TaskClient } from './support.js';
 
 const ANN = { authorization: `Bearer ${'a'.repeat(32)}` };
 const BOB = { authorization: `Bearer ${'b'.repeat(32)}` };
@@ -66,6 +69,41 @@ test('a session works through another replica, for its own principal alone, in l
   expect((await other.delete()).status).toBe(200);
   expect((await stream.next()).done).toBe(true);
   expect((await session.post(toolCall(1, 'pid'))).status).toBe(404);
+});
+
+test('a call that arrives late in a shutdown, and then asks, can still be answered', async () => {
+  await using leaving = await start(['--drain', '1m']);
+  const decline = async ({ result }: RpcMessage, _meta: Fields): Promise<RpcMessage> => {
+    const inputResponses = { [Object.keys(result?.inputRequests as Fields)[0] as string]: { action: 'decline' } };
+    return ann(two).send('tools/call', {
+      name: 'ask',
+      arguments: ELICIT,
+      requestState: result?.requestState,
+      inputResponses,
+      _meta,
+    });
+  };
+  // Other capabilities than the first call's, for a child of its own.
+  const _meta: Fields = { 'io.modelcontextprotocol/clientCapabilities': { elicitation: {}, sampling: {} } };
+  const pid = Number((await ann(leaving).send('tools/call', { name: 'pid', _meta })).result?.content?.[0]?.text);
+  const late = begin(leaving.url, {
+    ...callHeaders('ask'),
+    ...ANN,
+    accept: 'application/json',
+    expect: '100-continue',
+  });
+  await once(late, 'continue');
+  const first = await ann(leaving).call('ask', ELICIT);
+  const listening = await ann(leaving).post('subscriptions/listen', { notifications: { toolsListChanged: true } });
+  leaving.process.kill('SIGTERM');
+  // The drain has begun when subscriptions end.
+  await listening.text();
+  process.kill(pid, 'SIGSTOP');
+  const second = replyTo(late.end(callBody('ask', JSON.stringify(ELICIT), '1', _meta)));
+  expect((await decline(first, DECLARED)).result?.resultType).toBe('complete');
+  await sleep(200);
+  process.kill(pid, 'SIGCONT');
+  expect((await decline(JSON.parse((await second).body), _meta)).result?.resultType).toBe('complete');
 });
 
 test('a parked call is resumed through another replica', async () => {

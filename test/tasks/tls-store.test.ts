@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
 import { certificate } from '../auth/support.js';
+import { freePort } from '../support/nginx.js';
 import { fixture, folder, type Listening, serve } from '../support/processes.js';
-import { freePort, redis } from '../support/redis.js';
+import { redis } from '../support/redis.js';
 import { TaskClient } from './support.js';
 
 test.each(['rediss', 'valkeys'])('%s:// keeps tasks over TLS, and only in a store that is trusted', async (scheme) => {
