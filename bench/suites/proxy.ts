@@ -27,7 +27,7 @@ async function row(report: Report, work: string, era: Era, load: Load, inSession
       nginx: () => throughNginx(url, load),
       'bare relay': underLoad(() => bareRelay([url]), load),
     },
-    work === 'modern to modern' ? 3 : 1,
+    3,
   );
   if (figures)
     report.atLeast(`HTTP to HTTP: ${work}, of nginx`, (100 * figures['mcp-ferry'].rate) / figures.nginx.rate, 45, '%');

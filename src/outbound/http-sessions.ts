@@ -48,6 +48,8 @@ export class SessionLink extends HttpLink {
   maybeSse = false;
   /** What names the session and its revision, on every request after `initialize`. */
   private readonly session: Record<string, string> = {};
+  /** The same, with a POST's own. */
+  private readonly posting: Record<string, string> = { ...POST_HEADERS };
   private initializeId: Json | undefined = undefined;
   /** Messages go out on separate connections, so the rest wait here until `initialized` has arrived. */
   private barrier: Promise<unknown> | undefined = undefined;
@@ -64,9 +66,7 @@ export class SessionLink extends HttpLink {
 
   protected transmit(message: Message, call: Call | undefined): void {
     const send = (): Promise<void> =>
-      message.kind === 'request'
-        ? this.post(message, call as Call)
-        : this.deliver({ ...POST_HEADERS, ...this.session }, encode(message));
+      message.kind === 'request' ? this.post(message, call as Call) : this.deliver(this.posting, encode(message));
     const sent = this.barrier ? this.barrier.then(send) : send();
     this.watch(sent, message.kind === 'request' ? message.id : undefined);
     if (message.kind !== 'notification' || message.method !== INITIALIZED) return;
@@ -80,18 +80,23 @@ export class SessionLink extends HttpLink {
   protected override receive(message: Message, related?: Json): void {
     if (message.kind === 'response' && this.initializeId && message.id?.bytes === this.initializeId.bytes) {
       const version = message.result?.get('protocolVersion')?.string;
-      if (version !== undefined && /^[\w.-]+$/.test(version)) this.session['mcp-protocol-version'] = version;
+      if (version !== undefined && /^[\w.-]+$/.test(version)) this.sendAlways('mcp-protocol-version', version);
     }
     super.receive(message, related);
   }
 
+  private sendAlways(name: string, value: string): void {
+    this.session[name] = value;
+    this.posting[name] = value;
+  }
+
   private async post(request: Request, call: Call): Promise<void> {
     const opening = request.method === 'initialize';
-    const response = await this.fetch('POST', { ...POST_HEADERS, ...this.session }, call.cancel, encode(request));
+    const response = await this.fetch('POST', this.posting, call.cancel, encode(request));
     if (!isOk(response)) return this.refused(request, await this.readRefusal(response), call.cancel);
     if (opening) {
       const id = header(response.headers, 'mcp-session-id');
-      if (id !== undefined) this.session['mcp-session-id'] = id;
+      if (id !== undefined) this.sendAlways('mcp-session-id', id);
       this.stateless = id === undefined;
       this.initializeId = request.id;
     }
@@ -107,9 +112,9 @@ export class SessionLink extends HttpLink {
       this.answerWith(request, asError(refusal));
       return;
     }
-    const headers = { ...POST_HEADERS, ...this.session };
     const own =
-      this.seemsLost(refusal) && (await this.concernsOnly(request, refusal, newRequest('tools/list'), headers, cancel));
+      this.seemsLost(refusal) &&
+      (await this.concernsOnly(request, refusal, newRequest('tools/list'), this.posting, cancel));
     if (!own && this.sessionLost(refusal)) throw this.closed.reason;
     if (!this.answers(refusal, request)) throw failureOf(refusal);
     this.answerWith(request, asError(refusal));
