@@ -32,7 +32,14 @@ let ending: [ServerResponse, Bytes][] = [];
 function endAll(): void {
   const all = ending;
   ending = [];
-  for (const [response, body] of all) response.end(body, 'latin1');
+  for (const [response, body] of all) {
+    // An application may have ended the response meanwhile, or wrapped `end` in code that throws.
+    try {
+      if (!response.writableEnded) response.end(body, 'latin1');
+    } catch (error) {
+      response.destroy(error as Error);
+    }
+  }
 }
 
 /** Waking a reader costs as much as a small call does. Responses that leave together find theirs awake. */
