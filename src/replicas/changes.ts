@@ -7,7 +7,8 @@ import { capabilitiesOf, withMeta } from '../protocol/meta.js';
 import { ACKNOWLEDGED, RESOURCE_UPDATED } from '../protocol/methods.js';
 import type { Call, Send } from '../protocol/service.js';
 import { RELAYED } from '../protocol/tasks.js';
-import { tagged, topicsOf, uriOf } from '../wire/topics.js';
+import { Listener } from '../wire/listener.js';
+import { topicsOf, uriOf } from '../wire/topics.js';
 import { sendCall } from './calls.js';
 import type { Mesh } from './mesh.js';
 import type { Replica } from './replica.js';
@@ -22,7 +23,7 @@ const MAX_GAPS = 1000;
 
 /** The subscriptions on other replicas for one caller and one filter. Any number of listeners share them. */
 class Relay {
-  readonly listeners = new Set<(change: Notification) => void>();
+  readonly listeners = new Set<Listener>();
   readonly cancel = new Cancel();
   users = 0;
   ready: Promise<unknown> | undefined = undefined;
@@ -67,7 +68,7 @@ class Relay {
   }
 
   private deliver(change: Notification): void {
-    for (const listener of this.listeners) listener(change);
+    for (const listener of this.listeners) listener.notify(change);
   }
 }
 
@@ -93,10 +94,11 @@ export class Changes {
     relay.users++;
     relay.call = call;
     relay.ready ??= settles(this.cover([relay]), LIVE_TIME);
-    const listener = (change: Notification): void => call.peer.notify(tagged(change, request.id));
+    const listener = new Listener(request.id, call.peer);
+    relay.listeners.add(listener);
     const notify = (notification: Notification): void => {
       call.peer.notify(notification);
-      if (notification.method === ACKNOWLEDGED) relay.listeners.add(listener);
+      if (notification.method === ACKNOWLEDGED) listener.acknowledged(notification.params);
     };
     try {
       await call.cancel.race(relay.ready);

@@ -20,10 +20,15 @@ export class Listener {
 
   /** `filter` is what will be heard. */
   acknowledge(filter: Json): void {
-    const { early } = this;
     const params = Json.object({ notifications: filter });
+    this.peer.notify(tagged(newNotification(ACKNOWLEDGED, params), this.id));
+    this.acknowledged(params);
+  }
+
+  /** The client has been sent an acknowledgment with these params. */
+  acknowledged(params: Json): void {
+    const { early } = this;
     this.early = undefined;
-    this.notify(newNotification(ACKNOWLEDGED, params));
     if (!early?.size) return;
     const honored = topicsOf(params).add(STATUS);
     for (const change of early.values()) if (topicsFor(change).some((topic) => honored.has(topic))) this.notify(change);

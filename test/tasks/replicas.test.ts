@@ -28,8 +28,13 @@ const via = ({ url }: Listening, session: WireSession, more = {}): WireSession =
   new WireSession(url, { ...session.headers, ...more });
 
 /** Acknowledged when this resolves. Gives the URIs that it hears of, in order. */
-async function listen(replica: Listening, headers: typeof ANN, signal: AbortSignal): Promise<unknown[]> {
-  const notifications = { resourceSubscriptions: ['a:1', 'a:2'] };
+async function listen(
+  replica: Listening,
+  headers: typeof ANN,
+  signal: AbortSignal,
+  uris = ['a:1', 'a:2'],
+): Promise<unknown[]> {
+  const notifications = { resourceSubscriptions: uris };
   const stream = messages(
     await new TaskClient(replica.url, headers).post('subscriptions/listen', { notifications }, signal),
   );
@@ -143,6 +148,14 @@ test("a change on one replica reaches its principal's listeners on every replica
   await expect.poll(() => [near, far, stranger]).toEqual([['a:1', 'a:2'], ['a:1', 'a:2'], []]);
   stop.abort();
   await expect.poll(async () => JSON.parse((await ann(one).finish('state')) ?? '').subscribed).toEqual([]);
+});
+
+test("another replica's change before the acknowledgment follows it", async () => {
+  const stop = new AbortController();
+  // It changes as soon as it is subscribed to, so once on each replica.
+  const heard = await listen(one, ANN, stop.signal, ['test://eager']);
+  await expect.poll(() => heard).toEqual(['test://eager', 'test://eager']);
+  stop.abort();
 });
 
 test("a remote server's change is not repeated by each replica", async () => {
