@@ -1,5 +1,5 @@
-import type { Readable, Writable } from 'node:stream';
-import { type Bytes, fromBuffer } from '../json/bytes.js';
+import { finished, type Readable, type Writable } from 'node:stream';
+import type { Bytes } from '../json/bytes.js';
 import { settles } from '../protocol/cancel.js';
 import { tooLarge } from '../protocol/decode.js';
 import { encodeBody, type Message, type Response } from '../protocol/message.js';
@@ -9,6 +9,7 @@ import { Outbox } from '../wire/outbox.js';
 import { WritableSink } from '../wire/writable-sink.js';
 import { ClientChannel } from './channel.js';
 import type { Dispatcher } from './dispatcher.js';
+import { Input } from './input.js';
 
 /** How long a client has to read the last responses. */
 const FLUSH_TIME = 5000;
@@ -26,21 +27,16 @@ export class StdioBinding {
   private readonly channel: ClientChannel;
   private readonly outbox: Outbox;
   private readonly flushed: Promise<unknown>;
-  private readonly onData: (chunk: Buffer) => void;
+  private readonly input: Input;
 
-  constructor(
-    dispatcher: Dispatcher,
-    private readonly input: Readable,
-    output: Writable,
-    modernOnly: boolean,
-  ) {
+  constructor(dispatcher: Dispatcher, stream: Readable, output: Writable, modernOnly: boolean) {
     const { maxMessage } = dispatcher.context;
     // There is no other client to protect, so one that does not read is not cut off: we stop reading it in turn.
     const outbox = new Outbox(
       new WritableSink(output, () => dispatcher.open.empty),
       maxMessage,
-      () => input.pause(),
-      () => input.resume(),
+      () => this.input.pause(),
+      () => this.input.resume(),
     );
     const channel = new ClientChannel({
       dispatcher,
@@ -57,21 +53,20 @@ export class StdioBinding {
     );
     this.outbox = outbox;
     this.channel = channel;
-    this.onData = (chunk) => lines.push(fromBuffer(chunk));
+    this.input = new Input(stream, (bytes) => lines.push(bytes));
     this.flushed = new Promise((resolve) => output.on('finish', resolve).on('close', resolve).on('error', resolve));
     this.ended = new Promise((resolve) => {
-      const end = (): void => {
+      finished(stream, { writable: false }, () => {
         lines.end();
         channel.endInput();
         resolve(true);
-      };
-      input.on('data', this.onData).on('end', end).on('close', end).on('error', end);
+      });
       this.flushed.then(() => resolve(false));
     });
   }
 
   async close(): Promise<void> {
-    this.input.off('data', this.onData);
+    this.input.close();
     this.channel.close();
     this.outbox.end();
     await settles(this.flushed, FLUSH_TIME);

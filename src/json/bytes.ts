@@ -38,8 +38,8 @@ function isAscii(text: string): boolean {
   return rest.length < BLOCK && Buffer.byteLength(rest) === rest.length;
 }
 
-export function fromBuffer(buffer: Buffer): Bytes {
-  return buffer.toString('latin1') as Bytes;
+export function fromBuffer(buffer: Buffer, start?: number, end?: number): Bytes {
+  return buffer.toString('latin1', start, end) as Bytes;
 }
 
 export function toBuffer(bytes: Bytes): Buffer {

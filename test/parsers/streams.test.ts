@@ -4,6 +4,7 @@ import { fromText, toText } from '../../src/json/bytes.js';
 import { amidStrayText } from '../../src/outbound/stray.js';
 import { encode } from '../../src/protocol/message.js';
 import { EventReader, event } from '../../src/wire/events.js';
+import { LineBuffer } from '../../src/wire/line-buffer.js';
 import { LineReader } from '../../src/wire/lines.js';
 import { anyText, chunks, cuts, objectText, RUNS } from './arbitraries.js';
 
@@ -28,6 +29,35 @@ test('lines are those of split(), and exactly those over the limit are refused',
       expect(seen).toEqual(
         lines.map((line) => line.replace(/\r$/, '')).map((line) => (line.length > limit ? null : line)),
       );
+    }),
+    RUNS,
+  );
+});
+
+test('a line buffer passes on every byte once, and holds back only the start of a line', () => {
+  const stream = fc.string({ unit: fc.constantFrom('a', 'b', 'c', '\xe9', '\n'), maxLength: 80, size: 'max' });
+  fc.assert(
+    fc.property(stream, cuts, fc.integer({ min: 1, max: 24 }), (text, at, room) => {
+      let sent = '';
+      let passed = '';
+      const lines = new LineBuffer(room, (bytes) => {
+        expect(bytes.endsWith('\n') || bytes.length === room || sent === '').toBe(true);
+        passed += bytes;
+      });
+      for (const chunk of chunks(text, at)) {
+        for (let rest: string = chunk; rest !== ''; ) {
+          const space = lines.buffer();
+          const count = space.write(rest, 'latin1');
+          expect(count).toBeGreaterThan(0);
+          sent += rest.slice(0, count);
+          rest = rest.slice(count);
+          lines.callback(count, space);
+          expect(sent.slice(passed.length)).not.toContain('\n');
+        }
+      }
+      sent = '';
+      lines.flush();
+      expect(passed).toBe(text);
     }),
     RUNS,
   );
