@@ -42,15 +42,6 @@ const bare: RequestListener = (request, response) => {
   onBody(request, answer, 'utf8');
 };
 
-function echoParsed(encoding: BufferEncoding): void {
-  const answer = (line: string): void => {
-    const { id, params } = JSON.parse(line);
-    process.stdout.write(JSON.stringify({ id, result: params.arguments ?? {} }), encoding);
-    process.stdout.write('\n');
-  };
-  onLines(process.stdin, answer, encoding);
-}
-
 const CONTENDERS: Record<string, () => Promise<unknown>> = {
   fromSdk: async () => serve(await sdkSource()),
   nodeHandler: async () => listen((await ferry()).nodeHandler(await sdkSource())),
@@ -78,9 +69,6 @@ const CONTENDERS: Record<string, () => Promise<unknown>> = {
   /** The floor: sends each line back, with `method` renamed, and parses nothing. */
   'bare-stdio': async () =>
     onLines(process.stdin, (line) => process.stdout.write(`${line.replace('"method"', '"result"')}\n`, 'latin1')),
-  /** The floor where a string has to be unescaped or decoded for the tool: that work alone, with no checks and no SDK. */
-  'json-stdio': async () => echoParsed('latin1'),
-  'json-stdio-utf8': async () => echoParsed('utf8'),
   bare: async () => listen(bare),
   async 'mcp-lite'() {
     // It is installed under bench/, and this file runs from build/.

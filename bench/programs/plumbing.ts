@@ -3,13 +3,19 @@ import { createServer, type RequestListener } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import type { Readable, Writable } from 'node:stream';
 
-export function onLines(input: Readable, take: (line: string) => void, encoding: BufferEncoding = 'latin1'): void {
+/** Gives `take` each line that `chunk` ends, and returns the start of the next. */
+function split(pending: string, chunk: string, take: (line: string) => void): string {
+  const lines = chunk.split('\n');
+  lines[0] = pending + lines[0];
+  const rest = lines.pop() as string;
+  for (const line of lines) take(line);
+  return rest;
+}
+
+export function onLines(input: Readable, take: (line: string) => void): void {
   let pending = '';
-  input.setEncoding(encoding).on('data', (chunk: string) => {
-    const lines = chunk.split('\n');
-    lines[0] = pending + lines[0];
-    pending = lines.pop() as string;
-    for (const line of lines) take(line);
+  input.setEncoding('latin1').on('data', (chunk: string) => {
+    pending = split(pending, chunk, take);
   });
 }
 
@@ -56,13 +62,10 @@ export function onLineEnds(input: Readable, take: (ends: string, length: number)
       pending = pending.slice(0, kept) + chunk.toString('latin1', chunk.length - kept);
       return;
     }
-    const lines = chunk.toString('latin1').split('\n');
-    lines[0] = pending + lines[0];
-    pending = lines.pop() as string;
-    for (const line of lines) {
+    pending = split(pending, chunk.toString('latin1'), (line) => {
       take(line, line.length + skipped);
       skipped = 0;
-    }
+    });
   });
 }
 

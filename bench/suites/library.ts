@@ -2,7 +2,7 @@
 import { listening, Running } from '../../test/support/processes.js';
 import { type Era, modernCall, POST, toolCall } from '../calls.js';
 import { program, underLoad } from '../contenders.js';
-import type { Figures, Load } from '../measure.js';
+import { drive, type Figures, type Load, measure } from '../measure.js';
 import { type Kind, payload } from '../payloads.js';
 import type { Contenders, Report, Suite } from '../report.js';
 import { overStdio } from '../stdio-client.js';
@@ -29,7 +29,7 @@ async function row(
   contenders: Contenders<string>,
   target: number,
 ): Promise<number | undefined> {
-  const figures = await report.compare(`library: ${work}`, contenders, work.includes('one at a time') ? 3 : 1);
+  const figures = await report.compare(`library: ${work}`, contenders, work.includes('stdio') ? 5 : 1);
   if (!figures) return undefined;
   const [ours = 0, ...peers] = Object.values(figures).map(({ rate }) => rate);
   report.atLeast(`library: ${work}, over the SDK`, ours / Math.max(...peers), target);
@@ -81,28 +81,38 @@ async function stdio(report: Report): Promise<void> {
   await row(report, 'stdio, small calls one at a time', both(toolCall('modern', 'echo'), 1), 1);
   await largeOverStdio(report, 'base64');
   await largeOverStdio(report, 'text');
-  await largeOverStdio(report, 'escaped', 'json-stdio');
-  await largeOverStdio(report, 'unicode', 'json-stdio-utf8');
+  await largeOverStdio(report, 'escaped', (json) => () => JSON.stringify(JSON.parse(json)));
+  await largeOverStdio(report, 'unicode', (json) => {
+    const bytes = Buffer.from(json);
+    return () => Buffer.from(bytes.toString());
+  });
 }
 
-/** `parsing` is the program that does only what the tool needs done to a string of this kind, if that is anything. */
-async function largeOverStdio(report: Report, kind: Kind, parsing?: string): Promise<void> {
+/**
+ * A tool takes and gives JavaScript strings. `converting` gives the work of making one from this kind of payload, and
+ * back, if that is any. Timed with no pipe, no check and no SDK, it shows how much a transport has left to gain.
+ */
+async function largeOverStdio(report: Report, kind: Kind, converting?: (json: string) => () => unknown): Promise<void> {
   const work = `library: stdio, 8 MB each way, ${kind}`;
   if (!report.wants(work)) return;
-  const args = `{"tag":"#@ID@#","data":${payload(kind, 8e6)}}`;
+  const data = payload(kind, 8e6);
+  const args = `{"tag":"#@ID@#","data":${data}}`;
+  const convert = converting?.(data);
   const large = (name: string, era: Era = 'modern'): Contender =>
     overStdio(program('library', name), era, toolCall(era, 'echo', args), 1, 8e6);
-  const floor = parsing ? 'JSON alone' : 'bare pipe';
+  const floor = convert ? 'conversion alone' : 'bare pipe';
   const contenders: Contenders<string> = {
     serveStdio: large('serveStdio'),
     'SDK 2.x': large('sdk-stdio'),
     'SDK 1.x': large('sdk1-stdio', 'legacy'),
-    [floor]: large(parsing ?? 'bare-stdio'),
+    [floor]: convert
+      ? () => measure(undefined, (seconds) => drive(1, seconds, async () => convert()))
+      : large('bare-stdio'),
   };
   const figures = await report.compare(work, contenders, 3);
   const overSdk = (name: string): number => Number(figures?.[name]?.rate) / Number(figures?.['SDK 2.x']?.rate);
   report.atLeast(`${work}, over SDK 2.x`, overSdk('serveStdio'), 2);
-  if (parsing) report.note(`${work}, JSON alone over SDK 2.x`, overSdk(floor), 'x');
+  if (convert) report.note(`${work}, ${floor} over SDK 2.x`, overSdk(floor), 'x');
 }
 
 export const suite: Suite = async (report) => {
