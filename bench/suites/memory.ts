@@ -20,8 +20,12 @@ async function oneResult(megabytes: number): Promise<[ms: number, peak: number]>
   const times: number[] = [];
   for (let id = 3; id < 8; id++) {
     const start = performance.now();
-    await http.call(server.url, headers, body, id);
+    // It is only counted: to hold it would take this client longer than the bridge.
+    let bytes = 0;
+    for await (const chunk of await http.open(server.url, 'POST', headers, body.replaceAll('@ID@', `${id}`)))
+      bytes += chunk.length;
     times.push(performance.now() - start);
+    if (bytes < megabytes * 1e6) throw new Error(`A reply of ${bytes} bytes is too short`);
   }
   return [Math.min(...times), peak];
 }
