@@ -48,7 +48,7 @@ test('login stores tokens for the owner alone; they serve with nothing heavy loa
 
   await using host = user.start(['connect', `${url}/`], { NODE_DEBUG: 'esm' });
   expect(await host.call()).toBe('hello');
-  expect(host.stderr).toContain('node:http');
+  expect(host.stderr).toContain('node_modules/eventsource-parser/');
   expect(host.stderr).not.toMatch(/node_modules\/(?:jose|proper-lockfile|@modelcontextprotocol|open)\//);
   await using other = user.start(['connect', '--oauth-profile', 'work', '--login', 'never', url]);
   expect(await other.call()).toMatch(/mcp-ferry login/);
