@@ -57,8 +57,10 @@ export class OutletReplicas {
         : this.watched(request, next.request(request, call));
     context.gates.push((exchange) => {
       const owner = ownerOf(sessionIdOf(exchange));
-      if (!owner || owner === context.instance) return false;
-      return this.forwarder().then((forwarder) => forwarder.exchange(owner, exchange));
+      if (owner && owner !== context.instance)
+        return this.forwarder().then((forwarder) => forwarder.exchange(owner, exchange));
+      // Until we have joined the others, they would take a session or a parked call of ours for a dead replica's.
+      return !this.started && this.forwarder().then(() => false);
     });
     return wrap(next, {
       request: (request, call) => this.route(request, call, here),

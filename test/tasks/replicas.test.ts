@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'iovalkey';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { freePort } from '../support/nginx.js';
 import { type Env, fixture, folder, type Listening, serve } from '../support/processes.js';
 import { begin, callBody, callHeaders, replyTo } from '../support/raw.js';
 import { type RedisServer, redis } from '../support/redis.js';
@@ -117,6 +118,29 @@ test('a parked call is resumed through another replica', async () => {
   const retry = { name: 'ask', arguments: ELICIT, requestState: result?.requestState, inputResponses };
   expect((await new TaskClient(two.url, BOB).send('tools/call', retry)).error?.code).toBe(-32602);
   expect((await ann(two).send('tools/call', retry)).result?.content?.[0]?.text).toContain('decline');
+});
+
+test('what a replica makes before it has joined the others can be reached through them', async () => {
+  const port = await freePort();
+  const url = `http://127.0.0.1:${port}/mcp`;
+  const [, slowStore] = fixture('slow-store');
+  const starting = start(['--port', `${port}`], { NODE_OPTIONS: `--import=${slowStore}` });
+  try {
+    await expect.poll(() => fetch(url).then(Boolean, () => false)).toBe(true);
+    const resumed = async (): Promise<string | undefined> => {
+      const { result } = await new TaskClient(url, ANN).call('ask', ELICIT);
+      const inputResponses = { [Object.keys(result?.inputRequests as Fields)[0] as string]: { action: 'decline' } };
+      const retry = { name: 'ask', arguments: ELICIT, requestState: result?.requestState, inputResponses };
+      return (await ann(two).send('tools/call', retry)).result?.content?.[0]?.text;
+    };
+    const inSession = async (): Promise<number> => {
+      const session = await WireSession.open(url, '2025-11-25', {}, ANN);
+      return (await via(two, session).post(toolCall(1, 'echo', { text: 'x' }))).status;
+    };
+    expect(await Promise.all([resumed(), inSession()])).toEqual([expect.stringContaining('decline'), 200]);
+  } finally {
+    await (await starting)[Symbol.asyncDispose]();
+  }
 });
 
 test('a running task is read, answered, heard and cancelled through another replica', async () => {
