@@ -25,7 +25,6 @@ const MAX_GAPS = 1000;
 class Relay {
   readonly listeners = new Set<Listener>();
   readonly cancel = new Cancel();
-  users = 0;
   ready: Promise<unknown> | undefined = undefined;
   private readonly open = new WeakSet<Replica>();
   /** The replicas whose subscription broke, so that changes may have been missed. */
@@ -91,7 +90,6 @@ export class Changes {
     const relay = this.relays.get(key) ?? new Relay(withParams(request, withMeta(request.params, RELAYED, true)), call);
     this.relays.set(key, relay);
     this.timer ??= setInterval(() => this.cover([...this.relays.values()]), ROLL_CALL).unref();
-    relay.users++;
     relay.call = call;
     relay.ready ??= settles(this.cover([relay]), LIVE_TIME);
     const listener = new Listener(request.id, call.peer);
@@ -105,7 +103,7 @@ export class Changes {
       return await here(request, { ...call, peer: { notify } });
     } finally {
       relay.listeners.delete(listener);
-      if (--relay.users === 0) this.remove(key, relay);
+      if (relay.listeners.size === 0) this.remove(key, relay);
     }
   }
 

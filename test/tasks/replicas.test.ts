@@ -28,6 +28,12 @@ const ann = ({ url }: Listening): TaskClient => new TaskClient(url, ANN);
 const via = ({ url }: Listening, session: WireSession, more = {}): WireSession =>
   new WireSession(url, { ...session.headers, ...more });
 
+/** The params of the retry that declines what an `ask` call asked. */
+function declining({ result }: RpcMessage): Fields {
+  const inputResponses = { [Object.keys(result?.inputRequests as Fields)[0] as string]: { action: 'decline' } };
+  return { name: 'ask', arguments: ELICIT, requestState: result?.requestState, inputResponses };
+}
+
 /** Acknowledged when this resolves. Gives the URIs that it hears of, in order. */
 async function listen(
   replica: Listening,
@@ -79,16 +85,8 @@ test('a session works through another replica, for its own principal alone, in l
 
 test('a call that arrives late in a shutdown, and then asks, can still be answered', async () => {
   await using leaving = await start(['--drain', '1m']);
-  const decline = async ({ result }: RpcMessage, _meta: Fields): Promise<RpcMessage> => {
-    const inputResponses = { [Object.keys(result?.inputRequests as Fields)[0] as string]: { action: 'decline' } };
-    return ann(two).send('tools/call', {
-      name: 'ask',
-      arguments: ELICIT,
-      requestState: result?.requestState,
-      inputResponses,
-      _meta,
-    });
-  };
+  const decline = (asked: RpcMessage, _meta: Fields): Promise<RpcMessage> =>
+    ann(two).send('tools/call', { ...declining(asked), _meta });
   // Other capabilities than the first call's, for a child of its own.
   const _meta: Fields = { 'io.modelcontextprotocol/clientCapabilities': { elicitation: {}, sampling: {} } };
   const pid = Number((await ann(leaving).send('tools/call', { name: 'pid', _meta })).result?.content?.[0]?.text);
@@ -113,9 +111,7 @@ test('a call that arrives late in a shutdown, and then asks, can still be answer
 });
 
 test('a parked call is resumed through another replica', async () => {
-  const { result } = await ann(one).call('ask', ELICIT);
-  const inputResponses = { [Object.keys(result?.inputRequests as Fields)[0] as string]: { action: 'decline' } };
-  const retry = { name: 'ask', arguments: ELICIT, requestState: result?.requestState, inputResponses };
+  const retry = declining(await ann(one).call('ask', ELICIT));
   expect((await new TaskClient(two.url, BOB).send('tools/call', retry)).error?.code).toBe(-32602);
   expect((await ann(two).send('tools/call', retry)).result?.content?.[0]?.text).toContain('decline');
 });
@@ -128,9 +124,7 @@ test('what a replica makes before it has joined the others can be reached throug
   try {
     await expect.poll(() => fetch(url).then(Boolean, () => false)).toBe(true);
     const resumed = async (): Promise<string | undefined> => {
-      const { result } = await new TaskClient(url, ANN).call('ask', ELICIT);
-      const inputResponses = { [Object.keys(result?.inputRequests as Fields)[0] as string]: { action: 'decline' } };
-      const retry = { name: 'ask', arguments: ELICIT, requestState: result?.requestState, inputResponses };
+      const retry = declining(await new TaskClient(url, ANN).call('ask', ELICIT));
       return (await ann(two).send('tools/call', retry)).result?.content?.[0]?.text;
     };
     const inSession = async (): Promise<number> => {
