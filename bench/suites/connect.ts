@@ -29,14 +29,16 @@ async function row(
   await using remote = await listening(program('echo', era, wire));
   const { url } = remote;
   const flags = wire === 'sse' ? ['--transport', 'sse-only'] : [];
-  const figures = await report.compare(`connect: ${work}`, {
+  const contenders = {
     'mcp-ferry': overStdio([...FERRY, 'connect', url], 'legacy', body, width, leastBytes),
     'mcp-remote': overStdio([...MCP_REMOTE, url, ...flags], 'legacy', body, width, leastBytes),
     ...(era === 'legacy' &&
       wire === 'http' && {
         'bare relay': overStdio(program('relay', 'connect', url), 'legacy', body, width, leastBytes),
       }),
-  });
+  };
+  // Large results are close to their target.
+  const figures = await report.compare(`connect: ${work}`, contenders, leastBytes > 0 ? 5 : 1);
   const ratio = figures && figures['mcp-ferry'].rate / figures['mcp-remote'].rate;
   if (ratio) report.atLeast(`connect: ${work}, over mcp-remote`, ratio, target);
 }
